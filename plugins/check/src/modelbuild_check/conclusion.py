@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from modelbuild import CheckError, Context
+from modelbuild_check.layers import read_layers
 from modelbuild_check.settings import Check
-from modelbuild_check.verdict import Verdict, judge, judge_size
+from modelbuild_check.verdict import Judgement, judge, judge_size
 from modelbuild_check.verdict.comparison import is_quantized
 from modelbuild_formats import Interface, read_calls, read_header
 
@@ -60,7 +61,7 @@ def conclude(context: Context, limits: Check, interface: Interface, size: int, u
     raise CheckError("\n".join(lines), hint=hint, key=failures[0].key)
 
 
-def _alarm(verdict: Verdict) -> str | None:
+def _alarm(verdict: Judgement) -> str | None:
     """A loss that passes only because no limit is set."""
     if score := verdict.score:
         if score.output and score.source - score.artifact > _ALARMING_DROP:
@@ -96,13 +97,12 @@ def _distant_ranges(inputs: Mapping[str, Path]) -> Iterator[str]:
 
 
 def _lossiest_layers(path: Path) -> list[str]:
-    layers = [layer for layer in json.loads(path.read_bytes())["layers"] if layer["error"]]
-    layers.sort(key=lambda layer: -layer["error"])
-    named = ", ".join(f"{layer['name']} ({layer['error']:.2g})" for layer in layers[:_MOST_LAYERS_SHOWN])
+    layers = sorted((layer for layer in read_layers(path) if layer.blame), key=lambda layer: -layer.blame)
+    named = ", ".join(f"{layer.name} ({layer.blame:.2g})" for layer in layers[:_MOST_LAYERS_SHOWN])
     return [f"layers that lose most: {named}"] if layers else []
 
 
-def _fix(verdict: Verdict, interface: Interface, *, miscalibrated: bool, tuned: bool) -> str:
+def _fix(verdict: Judgement, interface: Interface, *, miscalibrated: bool, tuned: bool) -> str:
     kind, quantized = verdict.failures[0].kind, is_quantized(interface)
     if kind == "max_size":
         smaller = (
@@ -130,5 +130,5 @@ def _fix(verdict: Verdict, interface: Interface, *, miscalibrated: bool, tuned: 
     return f"{_FIND_THE_CHANGE}; if the change is meant, bound it with `check.max_error`"
 
 
-def _source_misses(verdict: Verdict) -> bool:
+def _source_misses(verdict: Judgement) -> bool:
     return any(gate.failure.kind == "min_accuracy" and gate.limit < 0 for gate in verdict.gates)

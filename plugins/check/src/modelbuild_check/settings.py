@@ -1,51 +1,14 @@
-"""What BUILD.yaml can say about samples and checks."""
+"""What BUILD.yaml can say about a check."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import ClassVar
 
-from modelbuild import File, PythonFile, UsageError, option
+from modelbuild import PythonFile, UsageError, option
+from modelbuild_check.sample_source import SampleSource, require_function
 from modelbuild_check.sizes import Size
-
-MOST_RANDOM_SAMPLES = 100_000
-
-
-@dataclass(frozen=True)
-class SampleSource:
-    """Where samples come from: a file, a Python function, or a seeded generator."""
-
-    shorthand: ClassVar[str] = "path"
-
-    path: File | None = option(None, "An .npz with an array per input name, or an .npy for a single input.")
-    python: PythonFile | None = option(None, "`file.py:function`, which yields a dict for each sample.")
-    files: tuple[File, ...] = option((), "The files and folders that the function reads.")
-    random: int | None = option(None, "Make up this many seeded random samples.")
-    range: tuple[float, float] | None = option(None, "The least and greatest value of random samples.")
-    signature: str | None = option(None, "The signature that the samples are for; by default all that fit.")
-
-    def __post_init__(self) -> None:
-        if sum(form is not None for form in (self.path, self.python, self.random)) != 1:
-            raise UsageError(
-                "samples need exactly one of `path`, `python` and `random`",
-                hint="write `samples.npz`, `{python: data.py:samples}` or `{random: 100}`",
-            )
-        if self.random is not None and not 0 < self.random <= MOST_RANDOM_SAMPLES:
-            raise UsageError(f"`random` is {self.random}", hint=f"ask for 1 to {MOST_RANDOM_SAMPLES} samples")
-        if self.range and (self.random is None or not -math.inf < self.range[0] < self.range[1] < math.inf):
-            raise UsageError(
-                "`range` is the least and the greatest value of `random` samples",
-                hint="write, for example, `{random: 100, range: [0, 255]}`",
-            )
-        _require_function(self.python, "python", "data.py:samples")
-        if self.files:
-            if self.python is None:
-                raise UsageError("`files` lists what a `python` function reads", hint="remove it")
-            # As the function's own data, they keep their place beside it in a stage's snapshot.
-            object.__setattr__(self, "python", dataclasses.replace(self.python, data=self.files))
-            object.__setattr__(self, "files", ())
 
 
 @dataclass(frozen=True)
@@ -65,7 +28,7 @@ class Check:
     output: str | None = option(None, "The output that `labels` are for, if several could be.")
 
     def __post_init__(self) -> None:
-        _require_function(self.metric, "metric", "metrics.py:f1_score")
+        require_function(self.metric, "metric", "metrics.py:f1_score")
         if self.max_error is not None and not 0 <= self.max_error < math.inf:
             raise UsageError(
                 f"`max_error` is {self.max_error:g}", hint="write a number from 0 up, such as 0.01"
@@ -88,8 +51,3 @@ class Check:
     def limits(self) -> Check:
         """All but the data, for a stage that judges samples which another has read."""
         return dataclasses.replace(self, data=None)
-
-
-def _require_function(file: PythonFile | None, key: str, example: str) -> None:
-    if file is not None and file.attribute is None:
-        raise UsageError(f"`{key}` names a file but no function in it", hint=f"write it like `{example}`")

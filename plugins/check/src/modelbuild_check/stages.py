@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from modelbuild import Context, Stage
-from modelbuild_check.settings import Check, SampleSource
+from modelbuild_check.sample_source import SampleSource
+from modelbuild_check.settings import Check
 from modelbuild_check.sizes import bytes_on_disk
 
 if TYPE_CHECKING:

@@ -7,13 +7,12 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from modelbuild import BuildError, Context
-from modelbuild_check.samples.binding import bind
+from modelbuild import Context
+from modelbuild_check.sample_source import SampleSource
 from modelbuild_check.samples.folder import Batch, read_batches, write_batches
+from modelbuild_check.samples.given import given_batches
 from modelbuild_check.samples.made_up import random_batches
-from modelbuild_check.samples.reading import read_file, read_function
 from modelbuild_check.samples.variants import with_variants
-from modelbuild_check.settings import SampleSource
 from modelbuild_check.wording import counted, listed
 from modelbuild_formats import Interface, read_header
 
@@ -29,7 +28,7 @@ _FEWEST_BORROWED, _MOST_BORROWED = 16, 256
 
 def write_calibration(source: SampleSource, interface: Interface, context: Context, *, key: str) -> None:
     """Fill a stage's output with calibration samples. Errors point at the target's `key`."""
-    write_batches(context.output, interface, _batches(source, interface, "calibration", key))
+    write_batches(context.output, interface, given_batches(source, interface, "calibration", key))
     header = read_header(context.output)
     if zeros := [name for name, bounds in header["ranges"].items() if not any(bounds)]:
         context.warn(
@@ -56,7 +55,7 @@ def write_check_samples(
     """Write the user's data, or else calibration samples, with random calls for signatures that they miss."""
     given: Iterable[Batch] = ()
     if source:
-        given = _batches(source, interface, "data" if source.random is None else "random", "check.data")
+        given = given_batches(source, interface, "data" if source.random is None else "random", "check.data")
     elif calibration:
         given = _borrowed(calibration)
     batches: Iterable[Batch] = ()
@@ -64,20 +63,6 @@ def write_check_samples(
         # A calibrated model is quantized, and is not held to rounding.
         batches = with_variants(_covering(given, interface), interface, probes=calibration is None)
     write_batches(folder, interface, batches, unchecked=interface.unchecked, keep_going=True)
-
-
-def _batches(source: SampleSource, interface: Interface, origin: str, key: str) -> Iterator[Batch]:
-    place = f"{key} ({file.path})" if (file := source.path or source.python) else key
-    try:
-        if source.path:
-            yield from bind(read_file(source.path.path, interface), interface, source.signature, origin)
-        elif source.python:
-            yield from bind(read_function(source.python), interface, source.signature, origin)
-        else:
-            signatures = [interface.signature(source.signature)] if source.signature else interface.signatures
-            yield from random_batches(signatures, source.random, source.range or (), origin)
-    except BuildError as error:
-        raise BuildError(f"{place}: {error.message}", hint=error.hint, code=error.code, key=key) from error
 
 
 def _borrowed(calibration: Path) -> Iterator[Batch]:

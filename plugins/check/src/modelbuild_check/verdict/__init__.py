@@ -21,11 +21,11 @@ from modelbuild_check.verdict.rounding import beyond_rounding, tolerance
 from modelbuild_check.wording import channels_text, counted
 from modelbuild_formats import Call, Interface
 
-__all__ = ["Failure", "Verdict", "judge", "judge_size"]
+__all__ = ["Failure", "Judgement", "Verdict", "judge", "judge_size"]
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     """What a comparison found."""
 
     #: What is wrong whatever the limits say, or by default.
@@ -114,7 +114,7 @@ def judge(
     interface: Interface,
     size: int,
     errors: Mapping[str, str] | None = None,
-) -> Verdict:
+) -> Judgement:
     """Compare `results`, one for each call of `samples`, with the source's in `reference`.
 
     `interface` and `size` are the artifact's, and `errors` is that entry of its results' header.
@@ -140,12 +140,12 @@ def judge(
             comparison.warnings.append(f"there is no accuracy, as {problem.message}; {problem.hint}")
     gates += size_gates(limits, size)
     unchecked = next(_gaps(comparison), None)
-    return Verdict(faults, gates, differences, score, comparison.origins, unchecked, comparison.warnings)
+    return Judgement(faults, gates, differences, score, comparison.origins, unchecked, comparison.warnings)
 
 
-def judge_size(limits: Check, size: int, reason: str) -> Verdict:
+def judge_size(limits: Check, size: int, reason: str) -> Judgement:
     """The verdict on an artifact that cannot be run, for this reason."""
-    return Verdict(gates=list(size_gates(limits, size)), unchecked=reason)
+    return Judgement(gates=list(size_gates(limits, size)), unchecked=reason)
 
 
 def _faults(differences: Iterable[Difference], limits: Check) -> Iterator[Failure]:
@@ -191,3 +191,6 @@ def _output_figures(difference: Difference) -> dict[str, Any]:
 def _finite(figure: float) -> float | None:
     """JSON has no infinity."""
     return figure if math.isfinite(figure) else None
+
+
+Verdict = Judgement
