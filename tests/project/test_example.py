@@ -15,7 +15,7 @@ class DropActivations(Pass):
     name, consumes = "broken.drop_activations", "tflite.model"
 
     def run(self, context):
-        from modelbuild_formats import flatbuffer
+        from modelbuild_tflite.toolkit import flatbuffer
 
         context.copy_input()
         model = flatbuffer.load(context.input / "model.tflite")

@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild import Context
-from modelbuild_formats import Call, CallWriter, Interface, flatbuffer
-from modelbuild_quant.lite.interpreter import run_calls
+from modelbuild_formats import Call, CallWriter, Interface
 from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
 from modelbuild_quant.stages import Apply, Calibrate
+from modelbuild_tflite.toolkit import flatbuffer, run_calls
 
 SAMPLES = 16
 

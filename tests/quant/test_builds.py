@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from modelbuild.testing import Workspace
-from modelbuild_formats import flatbuffer
+from modelbuild_tflite.toolkit import flatbuffer
 from quant.converted import normal
 
 STATIC = {"calibration": "calibration.npz"}

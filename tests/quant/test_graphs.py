@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from modelbuild_formats import flatbuffer
+from modelbuild_tflite.toolkit import flatbuffer
 from quant.converted import SAMPLES, Converted, normal, weights
 
 INPUTS = {"x": normal(SAMPLES, 2, 2, 16), "y": normal(SAMPLES, 2, 2, 16, seed=1)}

@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_keras
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from modelbuild_formats import flatbuffer
+from modelbuild_tflite.toolkit import flatbuffer
 from quant.converted import SAMPLES, Converted, normal, weights
 
 #: The most error, and the largest share of the float size.

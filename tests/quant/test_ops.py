@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from modelbuild_formats import flatbuffer
 from modelbuild_quant.lite.kernels import INT16_VERSIONS
+from modelbuild_tflite.toolkit import flatbuffer
 from quant.converted import SAMPLES, Converted, normal, weights
 
 

@@ -7,10 +7,10 @@ import pytest
 import tensorflow as tf
 
 from modelbuild import BuildError, File
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.op_versions import Release, first_release
 from modelbuild_quant.scheme import PortTypes
 from modelbuild_quant.stages import ApplyRecipe
+from modelbuild_tflite import Release, first_release
+from modelbuild_tflite.toolkit import flatbuffer
 from quant.converted import SAMPLES, Converted, normal, weights
 
 

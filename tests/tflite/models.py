@@ -3,8 +3,7 @@
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import schema
+from modelbuild_tflite.toolkit import flatbuffer, schema
 
 
 def normal(*shape, seed=0):
@@ -74,11 +73,9 @@ class Graph:
         return index
 
     def op(self, name, inputs, output, options=None, version=1):
-        op = schema.OperatorT(flatbuffer.add_opcode(self.model, name, version), inputs, [output])
-        if options:
-            op.builtinOptions = options
-            op.builtinOptionsType = getattr(schema.BuiltinOptions, type(options).__name__.removesuffix("T"))
-        self.subgraph.operators.append(op)
+        self.subgraph.operators.append(
+            flatbuffer.new_op(self.model, name, version, inputs, [output], options)
+        )
         return output
 
     def content(self, *outputs):

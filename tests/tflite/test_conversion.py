@@ -7,8 +7,8 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 from modelbuild.testing import Workspace
-from modelbuild_formats import flatbuffer
 from modelbuild_tflite.conversion import diagnostics
+from modelbuild_tflite.toolkit import flatbuffer
 from tflite.models import artifact, normal, runner, save, trace, verdict
 
 TWICE = "name: 'Twice' input_arg {name: 'x' type: DT_FLOAT} output_arg {name: 'y' type: DT_FLOAT}"

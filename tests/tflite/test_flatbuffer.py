@@ -11,9 +11,8 @@ import pytest
 from ai_edge_litert.interpreter import Interpreter
 
 from modelbuild import BuildError, UsageError
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import schema
-from modelbuild_formats.op_versions import NEWEST_RELEASE, Release, first_release
+from modelbuild_tflite.op_versions import NEWEST_RELEASE, Release, first_release
+from modelbuild_tflite.toolkit import flatbuffer, schema
 from tflite.models import Graph, dense, normal
 
 WEIGHTS = normal(3, 5)
@@ -111,7 +110,7 @@ def test_the_table_of_op_versions_is_tensorflows():
 
 
 def test_only_the_conversion_imports_tensorflow():
-    modules = ("export.exporting", "source.importing", "micro.c_array", "running", "inspection")
+    modules = ("export.exporting", "source.importing", "micro.c_array", "loading", "inspection", "toolkit")
     imports = "".join(f"import modelbuild_tflite.{module};" for module in modules)
     script = f"import sys, modelbuild_tflite.plugin; assert 'numpy' not in sys.modules; {imports}"
     subprocess.run([sys.executable, "-c", script + "assert 'tensorflow' not in sys.modules"], check=True)

@@ -11,9 +11,9 @@ import tensorflow as tf
 from modelbuild import Context
 from modelbuild.testing import Workspace
 from modelbuild_formats import Interface
-from modelbuild_formats.flatbuffer import schema
 from modelbuild_tflite.micro.kernels import RESOLVER_METHODS
 from modelbuild_tflite.stages import Export, Import, Run
+from modelbuild_tflite.toolkit import schema
 from tflite.models import Graph, artifact, dense, normal, quantized_relu, repairs, save, trace, verdict
 
 runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from modelbuild.testing import Workspace
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import schema
 from modelbuild_tflite.source.description import quantization_mode
+from modelbuild_tflite.toolkit import flatbuffer, schema
 from tflite.models import Graph, artifact, dense, normal, quantized_relu, repairs, runner, verdict
 
 WEIGHTS = normal(3, 5)
@@ -39,10 +38,26 @@ def empty_table():
     return graph.content(graph.op("HASHTABLE_FIND", inputs, graph.tensor("ids", (2,), "int64")))
 
 
-def mismatched_shapes():
+def mismatched_shapes(batch=1):
     graph = Graph()
-    inputs = [graph.input("x", (1, 4)), graph.constant("bias", normal(3))]
+    inputs = [graph.input("x", (batch, 4)), graph.constant("bias", normal(3))]
     return graph.content(graph.op("ADD", inputs, graph.tensor("y", (1, 4)), schema.AddOptionsT()))
+
+
+def without_ops():
+    graph = Graph()
+    graph.input("x", (1, 4))
+    return graph.content(graph.tensor("y", (1, 4)))
+
+
+def positive_places():
+    graph = Graph()
+    x = graph.input("x", (3,))
+    is_positive = graph.op(
+        "GREATER", [x, graph.constant("zero", np.zeros(1, "f4"))], graph.tensor("", (3,), "bool")
+    )
+    places = graph.op("WHERE", [is_positive], graph.tensor("places", (None, 1), "int64"))
+    return graph.content(places, graph.op("NEG", [x], graph.tensor("negated", (3,))))
 
 
 def wasteful():
@@ -74,6 +89,9 @@ def project(tmp_path_factory):
         "unassigned": unassigned_variable(),
         "empty_table": empty_table(),
         "mismatched": mismatched_shapes(),
+        "mismatched_batch": mismatched_shapes(batch=None),
+        "without_ops": without_ops(),
+        "places": positive_places(),
         "truncated": dense(WEIGHTS)[:-7],
         "wasteful": wasteful(),
         "recent": dense(WEIGHTS, version=12),
@@ -120,6 +138,14 @@ def test_real_numbers_are_quantized_on_the_way_in_and_restored_on_the_way_out(pr
     assert np.load(project.root / "out.npz")["y"].tolist() == [[0, 1.5, 20, 63.75]]
 
 
+def test_an_empty_output_is_read_with_the_others(project, build):
+    np.savez(project.root / "negative.npz", x=np.array([-1, -2, -3], np.float32))
+    done = project.command("run", ":places", "--inputs", "negative.npz", "--outputs", "places.npz")
+    assert done.returncode == 0, done.stderr
+    outputs = np.load(project.root / "places.npz")
+    assert (outputs["places"].shape, outputs["negated"].tolist()) == ((0, 1), [1, 2, 3])
+
+
 def test_indices_are_drawn_from_the_rows_of_their_table(build):
     assert verdict(build, "embedding") == "passed"
     assert build.report(":embedding")["inputs"][0]["bounds"] == [0, 2]
@@ -138,6 +164,8 @@ def test_equal_constants_are_stored_once_and_unused_parts_go(build):
         ("unassigned", "unassigned_variable", "`kernel`"),
         ("empty_table", "empty_table", "`vocabulary`"),
         ("mismatched", "invalid_model", "(ADD) failed to prepare"),
+        ("mismatched_batch", "invalid_model", "(ADD) failed to prepare"),
+        ("without_ops", "empty_model", "has no ops"),
         ("truncated", "damaged_model", "truncated.bin is a damaged or truncated"),
         ("recent", "runtime_too_old", "FULLY_CONNECTED version 12 needs 2.17"),
         ("unnamed", "repair_disabled", "no signature"),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from modelbuild import option
-from modelbuild_formats.op_versions import Release, first_release
+from modelbuild_tflite import Release, first_release
 
 WeightMode = Literal["none", "float16", "dynamic", "weight_int8", "weight_int4"]
 IntegerMode = Literal["int8", "int16x8"]

@@ -8,13 +8,11 @@ from typing import Literal
 from modelbuild import Context, File, Stage
 from modelbuild_check import CALIBRATION_SAMPLES, Check, SampleSource
 from modelbuild_formats import Interface
-from modelbuild_formats.op_versions import Release
 from modelbuild_quant.scheme import Mode, Runtime, Scheme
 from modelbuild_tf import ENVIRONMENT
+from modelbuild_tflite import PRELOAD, TOOLS, Release
 
 FLATBUFFER, GRAPH = "tflite.model", "tf.model"
-_LITERT: tuple[str, ...] = ("numpy", "ai_edge_litert.schema_py_generated", "ai_edge_litert.interpreter")
-_LITERT_TOOLS: tuple[str, ...] = ("ai-edge-litert", "flatbuffers", "numpy")
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Calibrate(Stage):
     name = "quant.calibrate"
     consumes, produces = FLATBUFFER, "quant.ranges"
     writes = ("ranges.json",)
-    preload, tools = _LITERT, _LITERT_TOOLS
+    preload, tools = PRELOAD, TOOLS
 
     def run(self, context: Context) -> None:
         from modelbuild_quant.lite.float_model import FloatModel
@@ -56,7 +54,7 @@ class _FlatbufferStage(Stage):
     name = "quant.apply"
     consumes = produces = FLATBUFFER
     writes = ("model.tflite", "interface.json", "layers.json")
-    preload, tools = _LITERT, _LITERT_TOOLS
+    preload, tools = PRELOAD, TOOLS
 
 
 @dataclass(frozen=True)
@@ -82,7 +80,7 @@ class Apply(_FlatbufferStage):
 class ApplyWithTensorFlow(Apply):
     """Quantize a float flatbuffer to int8, the one mode whose quantizer is TensorFlow's."""
 
-    environment, preload, tools = ENVIRONMENT, ("tensorflow",), ("tensorflow", *_LITERT_TOOLS)
+    environment, preload, tools = ENVIRONMENT, ("tensorflow",), ("tensorflow", *TOOLS)
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,7 @@ class SearchWithTensorFlow(Search, ApplyWithTensorFlow):
 class ApplyRecipe(_FlatbufferStage):
     """Quantize a float flatbuffer with ai-edge-quantizer, as a recipe file says."""
 
-    tools = ("ai-edge-quantizer", *_LITERT_TOOLS)
+    tools = ("ai-edge-quantizer", *TOOLS)
 
     recipe: File
 

@@ -1,12 +1,13 @@
-"""The LiteRT interpreter."""
+"""The LiteRT interpreter. This is the plugin's only use of its private attributes."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from numpy.typing import NDArray
 
@@ -26,19 +27,36 @@ class LiteRtInterpreter:
     def call(self, signature: str, inputs: Mapping[str, NDArray[Any]]) -> Mapping[str, NDArray[Any]]:
         if signature not in self._runners:
             self._runners[signature] = self._interpreter.get_signature_runner(signature)
+        runner = self._runners[signature]
         try:
-            return dict(self._runners[signature](**inputs))
+            return dict(runner(**inputs))
         except RuntimeError as error:
             raise _missing_kernel(error) or error from None
+        except ValueError as error:
+            # The call has ended well, but the Python binding cannot read an output that has no elements.
+            if not any(0 in output["shape"] for output in runner.get_output_details().values()):
+                raise
+            if not re.search("Invalid tensor size|Tensor data is null", str(error)):
+                raise
+        return {name: self._read(runner, output) for name, output in runner.get_output_details().items()}
+
+    def _read(self, runner: Any, output: Mapping[str, Any]) -> Any:
+        if 0 in output["shape"]:
+            return np.empty(output["shape"], output["dtype"])
+        return self._interpreter.get_tensor(output["index"], runner._subgraph_index)
 
 
-def loading_fault(model: Path, *, allocate: bool) -> str | None:
-    """Why LiteRT refuses the file or, with `allocate`, its shapes and types. None if it does not."""
+def loading_fault(model: Path, shapes: Mapping[str, Mapping[str, Sequence[int]]]) -> str | None:
+    """Why LiteRT refuses the file, or these signatures at these input shapes. None if it does not."""
     try:
         # A delegate would spend time and memory on repacking the weights.
         interpreter = _open(model, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-        if allocate:
-            interpreter.allocate_tensors()
+        for signature, inputs in shapes.items():
+            runner, native = interpreter.get_signature_runner(signature), interpreter._interpreter
+            for name, shape in inputs.items():
+                sizes = np.array(shape, np.int32)
+                native.ResizeInputTensor(runner._inputs[name], sizes, False, runner._subgraph_index)
+            native.AllocateTensors(runner._subgraph_index)
     except (ValueError, RuntimeError) as error:
         return None if _missing_kernel(error) else " ".join(str(error).split())
     return None

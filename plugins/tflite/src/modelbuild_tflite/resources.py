@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
-from modelbuild_tflite.ops import tensor_name
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 
 
 @dataclass
@@ -68,7 +67,7 @@ def _walk(
             variable = Resource((options.sharedName or b"").decode(errors="replace"), is_table=False)
             results[0] = resources.setdefault((options.container or b"", variable.name), variable)
         elif name == "HASHTABLE" and options and op.outputs:
-            table = Resource(tensor_name(subgraph.tensors[op.outputs[0]]), is_table=True)
+            table = Resource(flatbuffer.node_name(subgraph.tensors[op.outputs[0]]), is_table=True)
             results[0] = resources.setdefault(options.tableId, table)
         elif callees := _callees(model, op):
             operands = op.inputs[1:] if name == "IF" else op.inputs

@@ -1,20 +1,16 @@
-"""Runs a model by its inputs' and outputs' names, in real numbers, on either interpreter."""
+"""Runs a model by its inputs' and outputs' names, in real numbers, on any interpreter."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modelbuild import Context
-from modelbuild_formats import Interface, LoadedModel, Tensor, flatbuffer, read_header
+from modelbuild_formats import Call, Interface, LoadedModel, Tensor
 from modelbuild_tflite.litert import LiteRtInterpreter
-from modelbuild_tflite.micro.interpreter import INSTALL_HINT, MicroInterpreter, is_installed
-from modelbuild_tflite.repairs.missing_signature import add_signature
-from modelbuild_tflite.source.description import describe_source
-from modelbuild_tflite.stages import MODEL
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -24,28 +20,20 @@ class Interpreter(Protocol):
         """Run a signature on tensors of the types that the model stores."""
 
 
-def load_model(context: Context, runtime: str) -> LoadedModel:
-    """The model of a `tflite.model` folder."""
-    path, interface = context.input / MODEL, Interface.read(context.input)
-    if runtime == "micro":
-        if is_installed():
-            return _RunningModel(lambda: MicroInterpreter(path.read_bytes(), interface), interface, context)
-        context.warn(f"it was run on LiteRT, whose kernels are not Micro's; {INSTALL_HINT}")
-    return _RunningModel(lambda: LiteRtInterpreter(path), interface, context)
+def run_calls(model: Path | bytes, interface: Interface, calls: Iterable[Call]) -> Iterator[Call]:
+    """Each call's outputs on LiteRT. Floats are quantized on the way in, and outputs are real values."""
+    running = RunningModel(lambda: LiteRtInterpreter(model), interface)
+    for index, call in enumerate(calls):
+        if call.reset and index:
+            running.reset()
+        yield Call(call.signature, running.call(call.signature, call.tensors), call.reset)
 
 
-def load_source(context: Context) -> LoadedModel:
-    """The user's own file, rewritten only if it has no signature to be called by."""
-    model = flatbuffer.load(context.input)
-    content = context.input if model.signatureDefs else flatbuffer.to_bytes(add_signature(model))
-    return _RunningModel(lambda: LiteRtInterpreter(content), describe_source(model), context)
-
-
-class _RunningModel(LoadedModel):
-    def __init__(self, start: Callable[[], Interpreter], interface: Interface, context: Context) -> None:
+class RunningModel(LoadedModel):
+    def __init__(self, start: Callable[[], Interpreter], interface: Interface, raw: bool = False) -> None:
         self._start = start
         self._interface = interface
-        self._raw = bool(read_header(context.inputs["samples"]).get("raw"))
+        self._raw = raw
         self._interpreter = start()
 
     def call(self, signature: str, inputs: Tensors) -> Tensors:
@@ -58,7 +46,7 @@ class _RunningModel(LoadedModel):
         }
 
     def reset(self) -> None:
-        # Neither interpreter's own reset returns resource variables to their saved values.
+        # No interpreter's own reset returns resource variables to their saved values.
         if self._interface.state:
             self._interpreter = self._start()
 

@@ -1,24 +1,18 @@
-"""The backend's stages and their options. Each loads the module that does its work only when it runs."""
+"""The backend's stages. Each loads the module that does its work only when it runs."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from modelbuild import Context, Exporter, Importer, Inspector, Runner, Stage, UsageError, option
+from modelbuild import Context, Exporter, Importer, Inspector, Runner, Stage, option
 from modelbuild_formats import LoadedModel, ModelRunner
-from modelbuild_formats.op_versions import Release
 from modelbuild_tf import ENVIRONMENT
+from modelbuild_tflite.names import FORMAT, MODEL_FILE, PRELOAD, TOOLS
+from modelbuild_tflite.options import RUNTIME_HELP, ConvertOptions, ExportOptions
 
-FORMAT = "tflite.model"
-MODEL = "model.tflite"
-
-_FILES = (MODEL, "interface.json")
-_LITERT = ("numpy", "ai_edge_litert.schema_py_generated", "ai_edge_litert.interpreter")
-_LITERT_TOOLS = ("ai-edge-litert", "flatbuffers")
-_RUNTIME_HELP = "Where the model runs. `micro` is TFLite Micro, and adds `<name>.cc` and `<name>.h`."
+_FILES = (MODEL_FILE, "interface.json")
 
 
 @dataclass(frozen=True)
@@ -29,8 +23,8 @@ class Import(Importer):
     formats = ("tflite",)
     produces = FORMAT
     writes = _FILES
-    tools = _LITERT_TOOLS
-    preload = _LITERT
+    tools = TOOLS
+    preload = PRELOAD
     repairs = ("missing_signature",)
 
     @classmethod
@@ -50,13 +44,13 @@ class Import(Importer):
 
 
 @dataclass(frozen=True)
-class Convert(Exporter):
+class Convert(ConvertOptions, Exporter):
     """Convert to a float TFLite model that has the source's signatures, names and order."""
 
     name = "tflite.convert"
     consumes, produces = "tf.model", FORMAT
     writes = _FILES
-    tools = ("tensorflow", "protobuf", *_LITERT_TOOLS)
+    tools = ("tensorflow", "protobuf", *TOOLS)
     preload = ("tensorflow",)
     environment = ENVIRONMENT
     repairs = (
@@ -69,10 +63,6 @@ class Convert(Exporter):
     )
     dumps_ir = True
 
-    flex_ops: bool = option(False, "Keep ops that have no builtin as TensorFlow ops, for the Flex delegate.")
-    custom_ops: bool = option(False, "Keep unknown ops as custom ops, whose kernels the app registers.")
-    converter_flags: Mapping[str, Any] = option({}, "Fields of the converter's `ConverterFlags`, by name.")
-
     def run(self, context: Context) -> None:
         from modelbuild_tflite.conversion.converting import convert
 
@@ -80,28 +70,15 @@ class Convert(Exporter):
 
 
 @dataclass(frozen=True)
-class Export(Exporter):
+class Export(ExportOptions, Exporter):
     """Verify the model against its runtime, add metadata, and write the artifact."""
 
     name = "tflite.export"
     consumes = produces = FORMAT
     writes = _FILES
-    tools = (*_LITERT_TOOLS, "tflite-micro")
-    preload = _LITERT
+    tools = (*TOOLS, "tflite-micro")
+    preload = PRELOAD
     repairs = ("micro_select", "static_batch")
-
-    runtime: Literal["litert", "micro"] = option("litert", _RUNTIME_HELP)
-    min_runtime: Release | None = option(None, 'The oldest runtime that must load the model, such as "2.14".')
-    resource_variables: bool = option(True, "Allow variables that keep their values from call to call.")
-    metadata: Mapping[str, str] = option({}, "Text entries to store in the model's metadata, by name.")
-
-    def __post_init__(self) -> None:
-        if "min_runtime_version" in self.metadata:
-            raise UsageError(
-                "the metadata entry `min_runtime_version` is worked out from the model's ops",
-                hint="remove it; to set a limit, use `options.min_runtime`",
-                key="options.metadata.min_runtime_version",
-            )
 
     def run(self, context: Context) -> None:
         from modelbuild_tflite.export.exporting import export
@@ -138,8 +115,8 @@ class WriteCArray(Stage):
     name = "tflite.c_array"
     consumes, produces = FORMAT, "tflite.c_array"
     writes = ("model.cc", "model.h")
-    tools = _LITERT_TOOLS
-    preload = _LITERT
+    tools = TOOLS
+    preload = PRELOAD
 
     target: str
 
@@ -155,13 +132,13 @@ class Run(ModelRunner):
 
     name = "tflite.run"
     consumes = FORMAT
-    tools = (*_LITERT_TOOLS, "tflite-micro")
-    preload = _LITERT
+    tools = (*TOOLS, "tflite-micro")
+    preload = PRELOAD
 
-    runtime: Literal["litert", "micro"] = option("litert", _RUNTIME_HELP)
+    runtime: Literal["litert", "micro"] = option("litert", RUNTIME_HELP)
 
     def load(self, context: Context) -> LoadedModel:
-        from modelbuild_tflite.running import load_model
+        from modelbuild_tflite.loading import load_model
 
         return load_model(context, self.runtime)
 
@@ -174,11 +151,11 @@ class RunSource(ModelRunner):
     """Run a `.tflite` source on LiteRT, as the reference for what is made from it."""
 
     name = "tflite.run_source"
-    tools = _LITERT_TOOLS
-    preload = _LITERT
+    tools = TOOLS
+    preload = PRELOAD
 
     def load(self, context: Context) -> LoadedModel:
-        from modelbuild_tflite.running import load_source
+        from modelbuild_tflite.loading import load_source
 
         return load_source(context)
 
@@ -189,8 +166,8 @@ class Inspect(Inspector):
 
     name = "tflite.inspect"
     consumes = FORMAT
-    tools = _LITERT_TOOLS
-    preload = _LITERT
+    tools = TOOLS
+    preload = PRELOAD
 
     def run(self, context: Context) -> None:
         from modelbuild_tflite.inspection import write_inspection

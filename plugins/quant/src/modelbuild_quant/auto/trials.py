@@ -11,10 +11,10 @@ from modelbuild import BuildError, CheckError, Context, size_text
 from modelbuild_check import Check
 from modelbuild_check.verdict import Verdict, judge
 from modelbuild_formats import read_calls, read_header
-from modelbuild_quant.lite.interpreter import run_calls
 from modelbuild_quant.lite.runnable import runnable_part
 from modelbuild_quant.lite.variant import Quantizer, Variant
 from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
+from modelbuild_tflite.toolkit import run_calls
 
 
 class Margin(NamedTuple):

@@ -5,35 +5,26 @@ Quantizers keep only one signature of each subgraph, so the others are set aside
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
 from modelbuild_formats import Call, Interface
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 
 def remove_aliases(model: Model) -> dict[str, str]:
     """Remove each signature that has the subgraph and ports of an earlier one. Returns that one for each."""
-    firsts: dict[tuple[object, ...], str] = {}
-    aliases = {}
-    for definition in list(model.signatureDefs):
-        name = definition.signatureKey.decode()
-        ports = [(port.name, port.tensorIndex) for port in definition.inputs + definition.outputs]
-        if (first := firsts.setdefault((definition.subgraphIndex, *ports), name)) != name:
-            aliases[name] = first
-            model.signatureDefs.remove(definition)
+    aliases = flatbuffer.find_aliases(model)
+    model.signatureDefs = [each for each in model.signatureDefs if each.signatureKey.decode() not in aliases]
     return aliases
 
 
 def restore_aliases(model: Model, aliases: Mapping[str, str], interface: Interface) -> None:
     """Give the model all the interface's signatures, in their order."""
-    by_name = {definition.signatureKey.decode(): definition for definition in model.signatureDefs}
-    model.signatureDefs = []
-    for name in (signature.name for signature in interface.signatures):
-        model.signatureDefs.append(copy.deepcopy(by_name[aliases.get(name, name)]))
-        model.signatureDefs[-1].signatureKey = name.encode()
+    flatbuffer.add_aliases(model, aliases)
+    order = [signature.name for signature in interface.signatures]
+    model.signatureDefs.sort(key=lambda definition: order.index(definition.signatureKey.decode()))
 
 
 def without_aliases(calls: Iterable[Call], aliases: Mapping[str, str]) -> Iterator[Call]:

@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
 from modelbuild_quant.lite import editing
 from modelbuild_quant.lite.float_model import FloatModel, layer_key
 from modelbuild_quant.lite.runnable import CONTROL_FLOW
 from modelbuild_quant.outcome import TOO_SMALL, Coverage, FloatLayer
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 _NOT_LAYERS = ("QUANTIZE", "DEQUANTIZE", "SHAPE", *CONTROL_FLOW)
 
@@ -29,7 +28,7 @@ def measure_coverage(source: FloatModel, model: Model, reasons: Mapping[str, str
             indices = [expanded.get(index, index) for index in op.inputs + op.outputs if index >= 0]
             real = {index: subgraph.tensors[index] for index in indices if _is_real(subgraph.tensors[index])}
             constants = {
-                index: tensor for index, tensor in real.items() if editing.is_constant(model, tensor)
+                index: tensor for index, tensor in real.items() if flatbuffer.is_constant(model, tensor)
             }
             if name in CONTROL_FLOW:
                 used |= constants
@@ -50,7 +49,7 @@ def measure_coverage(source: FloatModel, model: Model, reasons: Mapping[str, str
 
 
 def _is_real(tensor: Any) -> bool:
-    return flatbuffer.dtype_name(tensor) in ("float32", "float16") or editing.is_quantized(tensor)
+    return flatbuffer.dtype_name(tensor) in ("float32", "float16") or flatbuffer.is_quantized(tensor)
 
 
 def _expanded_constants(model: Model, subgraph: Any) -> dict[int, int]:
@@ -58,5 +57,5 @@ def _expanded_constants(model: Model, subgraph: Any) -> dict[int, int]:
         op.outputs[0]: op.inputs[0]
         for op in subgraph.operators
         if flatbuffer.op_name(model, op) == "DEQUANTIZE"
-        and editing.is_constant(model, subgraph.tensors[op.inputs[0]])
+        and flatbuffer.is_constant(model, subgraph.tensors[op.inputs[0]])
     }

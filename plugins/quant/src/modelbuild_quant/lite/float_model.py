@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild import BuildError
-from modelbuild_formats import Interface, flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_formats import Interface
 from modelbuild_quant.lite.aliases import remove_aliases
-from modelbuild_quant.lite.editing import is_constant, is_quantized, tensor_name, tensors_at
 from modelbuild_quant.patterns import Layer
+from modelbuild_tflite import MODEL_FILE
+from modelbuild_tflite.toolkit import Model, flatbuffer, read_model
 
 #: Ends the name of a tensor that holds the same values as another, in a different type.
 TWIN_SUFFIX = "#q"
@@ -25,8 +25,8 @@ class FloatModel:
 
     def __init__(self, folder: Path) -> None:
         self.interface = Interface.read(folder)
-        self.size = (folder / "model.tflite").stat().st_size
-        self.model: Model = flatbuffer.load(folder / "model.tflite")
+        self.size = (folder / MODEL_FILE).stat().st_size
+        self.model: Model = read_model(folder)
         _refuse_quantized(self.model, self.interface)
         #: The signatures that `model` lacks because they repeat another, with that other.
         self.aliases = remove_aliases(self.model)
@@ -37,7 +37,11 @@ class FloatModel:
 
 def layer_key(subgraph: Any, op: Any) -> str:
     """The name of an op's first output in the float model; empty for an op that has no output."""
-    return tensor_name(subgraph.tensors[op.outputs[0]]).removesuffix(TWIN_SUFFIX) if op.outputs else ""
+    return (
+        flatbuffer.tensor_name(subgraph.tensors[op.outputs[0]]).removesuffix(TWIN_SUFFIX)
+        if op.outputs
+        else ""
+    )
 
 
 def _refuse_quantized(model: Model, interface: Interface) -> None:
@@ -45,7 +49,8 @@ def _refuse_quantized(model: Model, interface: Interface) -> None:
         flatbuffer.dtype_name(tensor)
         for subgraph in model.subgraphs
         for tensor in subgraph.tensors
-        if is_quantized(tensor) or (flatbuffer.dtype_name(tensor) == "float16" and is_constant(model, tensor))
+        if flatbuffer.is_quantized(tensor)
+        or (flatbuffer.dtype_name(tensor) == "float16" and flatbuffer.is_constant(model, tensor))
     )
     if narrow:
         found = interface.quantization or "it has {1} {0} tensors".format(*narrow.most_common(1)[0])
@@ -61,7 +66,7 @@ def _make_names_unique(model: Model) -> None:
     taken: set[str] = set()
     for subgraph in model.subgraphs:
         for tensor in subgraph.tensors:
-            tensor.name = _unused(tensor_name(tensor) or "tensor", taken).encode()
+            tensor.name = _unused(flatbuffer.tensor_name(tensor) or "tensor", taken).encode()
 
 
 def _layers(model: Model) -> Iterator[tuple[str, Layer]]:
@@ -73,8 +78,12 @@ def _layers(model: Model) -> Iterator[tuple[str, Layer]]:
         origins = [name for name in key.split(";") if name] or [key]
         if op.outputs[0] in subgraph.outputs:
             # An output has lost its layer's name. Its port has another, and its weights may still have it.
-            constants = [tensor for tensor in tensors_at(subgraph, op.inputs) if is_constant(model, tensor)]
-            names = (name for tensor in constants for name in tensor_name(tensor).split(";"))
+            constants = [
+                tensor
+                for tensor in flatbuffer.tensors_at(subgraph, op.inputs)
+                if flatbuffer.is_constant(model, tensor)
+            ]
+            names = (name for tensor in constants for name in flatbuffer.tensor_name(tensor).split(";"))
             origins = [
                 *_port_names(model, subgraph, op.outputs[0]),
                 *origins,

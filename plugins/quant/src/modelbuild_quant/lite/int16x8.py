@@ -15,13 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
 from modelbuild_quant import rounding
 from modelbuild_quant.lite import editing
 from modelbuild_quant.lite.float_model import TWIN_SUFFIX, layer_key
 from modelbuild_quant.lite.kernels import DEQUANTIZE_VERSIONS, INT16_VERSIONS, KEEP_SCALE, QUANTIZE_VERSIONS
 from modelbuild_quant.lite.ranges import LEAST_SHARE, Ranges, range_of
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 _TOP = 2**15 - 1
 _FIXED_SCALES = dict.fromkeys(("LOGISTIC", "SOFTMAX", "TANH"), 2.0**-15)
@@ -39,14 +38,18 @@ _SCALE_OF_ZEROS = 2.0**-30
 
 def has_kernel(model: Model, subgraph: Any, op: Any) -> bool:
     name = flatbuffer.op_name(model, op)
-    if name not in INT16_VERSIONS or not all(map(editing.is_float, editing.tensors_at(subgraph, op.outputs))):
+    if name not in INT16_VERSIONS or not all(
+        map(editing.is_float, flatbuffer.tensors_at(subgraph, op.outputs))
+    ):
         return False
     operands = {
         position: subgraph.tensors[index]
         for position, index in enumerate(op.inputs)
         if index >= 0 and editing.is_float(subgraph.tensors[index])
     }
-    computed = [position for position, tensor in operands.items() if not editing.is_constant(model, tensor)]
+    computed = [
+        position for position, tensor in operands.items() if not flatbuffer.is_constant(model, tensor)
+    ]
     if any(tensor.sparsity for tensor in operands.values()):
         return False
     if name in _WEIGHTED:
@@ -59,7 +62,7 @@ def quantize(
     model: Model, ranges: Ranges, kept_float: Collection[str], per_channel: bool, per_channel_dense: bool
 ) -> Model:
     """A copy that computes in integers, but for its inputs, its outputs and the layers of these keys."""
-    model = editing.clone(model)
+    model = flatbuffer.clone(model)
     for subgraph in model.subgraphs:
         rewriter = _Rewriter(model, subgraph, ranges)
         ops, subgraph.operators = subgraph.operators, []
@@ -114,7 +117,9 @@ class _Rewriter:
         for index in results:
             self._twins[index] = self._add_activation(index, scale, TWIN_SUFFIX)
         op.outputs = [self._twins[index] for index in results]
-        editing.set_op_version(self.model, op, max(INT16_VERSIONS[name], editing.op_version(self.model, op)))
+        flatbuffer.set_op_version(
+            self.model, op, max(INT16_VERSIONS[name], flatbuffer.op_version(self.model, op))
+        )
         self.subgraph.operators.append(op)
         for index in results:
             self._add_op("DEQUANTIZE", DEQUANTIZE_VERSIONS["int16"], self._twins[index], index)
@@ -137,7 +142,7 @@ class _Rewriter:
         return float(np.float32(max(-low, high) / _TOP)) or _SCALE_OF_ZEROS
 
     def _at_scale(self, index: int, scale: float) -> int:
-        if editing.is_constant(self.model, self.subgraph.tensors[index]):
+        if flatbuffer.is_constant(self.model, self.subgraph.tensors[index]):
             return self._add_constant(
                 index, np.asarray(np.rint(self._values(index) / scale), np.int16), scale
             )
@@ -159,15 +164,15 @@ class _Rewriter:
 
     def _add_activation(self, index: int, scale: float, suffix: str) -> int:
         like = self.subgraph.tensors[index]
-        name = editing.tensor_name(like) + suffix
-        return editing.add_tensor(self.subgraph, like, "int16", name, 0, editing.affine(scale))
+        name = flatbuffer.tensor_name(like) + suffix
+        return flatbuffer.add_tensor(self.subgraph, like, "int16", name, 0, editing.affine(scale))
 
     def _add_constant(self, index: int, steps: NDArray[Any], scales: Any, axis: int = 0) -> int:
         like, parameters = self.subgraph.tensors[index], editing.affine(scales, axis=axis)
         if (key := (index, steps.dtype.name, parameters.scale.tobytes())) not in self._copies:
-            name, buffer = editing.tensor_name(like), flatbuffer.add_buffer(self.model, steps)
-            self._copies[key] = editing.add_tensor(self.subgraph, like, key[1], name, buffer, parameters)
+            name, buffer = flatbuffer.tensor_name(like), flatbuffer.add_buffer(self.model, steps)
+            self._copies[key] = flatbuffer.add_tensor(self.subgraph, like, key[1], name, buffer, parameters)
         return self._copies[key]
 
     def _add_op(self, name: str, version: int, operand: int, result: int) -> None:
-        self.subgraph.operators.append(editing.new_op(self.model, name, version, [operand], [result]))
+        self.subgraph.operators.append(flatbuffer.new_op(self.model, name, version, [operand], [result]))

@@ -8,15 +8,14 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model, schema
 from modelbuild_quant.lite import editing, native
-from modelbuild_quant.lite.compaction import compact
+from modelbuild_quant.lite.editing import compact
 from modelbuild_quant.lite.float_model import TWIN_SUFFIX, layer_key
+from modelbuild_quant.lite.hidden_ops import HiddenOps
 from modelbuild_quant.lite.kernels import KEEP_SCALE
 from modelbuild_quant.lite.ranges import Ranges
 from modelbuild_quant.lite.runnable import CONTROL_FLOW, is_custom
-from modelbuild_quant.lite.shield import Shield
+from modelbuild_tflite.toolkit import Model, flatbuffer, schema
 
 _CONVERSIONS = ("QUANTIZE", "DEQUANTIZE")
 _READER = "read unused"
@@ -31,10 +30,10 @@ def quantize(
     model: Model, ranges: Ranges, kept_float: Collection[str], per_channel: bool, per_channel_dense: bool
 ) -> Model:
     """A copy that computes in integers, but for its inputs, its outputs and the layers of these keys."""
-    model, shield = editing.clone(model), Shield()
+    model, hidden = flatbuffer.clone(model), HiddenOps()
     for subgraph in model.subgraphs:
         subgraph.operators = [
-            shield.hide(model, subgraph, op) if layer_key(subgraph, op) in kept_float else op
+            hidden.hide(model, subgraph, op) if layer_key(subgraph, op) in kept_float else op
             for op in subgraph.operators
         ]
     compact(model)
@@ -52,7 +51,7 @@ def quantize(
         subgraph.operators = [op for op in subgraph.operators if flatbuffer.op_name(quantized, op) != _READER]
         editing.drop_unread_floats(quantized, subgraph)
     _restore_names(quantized, names)
-    shield.restore(quantized)
+    hidden.restore(quantized)
     _restore_metadata(quantized, model)
     return quantized
 
@@ -62,11 +61,11 @@ def _attach_ranges(model: Model, ranges: Ranges) -> None:
     for subgraph, op in flatbuffer.operators(model):
         if is_custom(model, op) or flatbuffer.op_name(model, op) in CONTROL_FLOW:
             continue
-        for tensor in editing.tensors_at(
+        for tensor in flatbuffer.tensors_at(
             subgraph, op.inputs + op.outputs + flatbuffer.indices(op.intermediates)
         ):
-            bounds = ranges.get(editing.tensor_name(tensor))
-            if bounds and editing.is_float(tensor) and not editing.is_constant(model, tensor):
+            bounds = ranges.get(flatbuffer.tensor_name(tensor))
+            if bounds and editing.is_float(tensor) and not flatbuffer.is_constant(model, tensor):
                 tensor.quantization = schema.QuantizationParametersT(min=[bounds[0]], max=[bounds[1]])
 
 
@@ -99,13 +98,13 @@ def _read_unused_results(model: Model, subgraph: Any) -> None:
 
 
 def _attached(subgraph: Any, indices: list[int]) -> list[Any]:
-    return [tensor.quantization for tensor in editing.tensors_at(subgraph, indices) if tensor.quantization]
+    return [tensor.quantization for tensor in flatbuffer.tensors_at(subgraph, indices) if tensor.quantization]
 
 
 def _tag_tensors(model: Model) -> list[str]:
     """Number the tensors in a way that survives the quantizer's suffixes. Returns the old names."""
     tensors = [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
-    names = list(map(editing.tensor_name, tensors))
+    names = list(map(flatbuffer.tensor_name, tensors))
     for number, tensor in enumerate(tensors):
         tensor.name = b"%d|" % number
     return names
@@ -119,11 +118,11 @@ def _restore_names(model: Model, names: list[str]) -> None:
         results = [
             op.outputs for op in subgraph.operators if flatbuffer.op_name(model, op) not in _CONVERSIONS
         ]
-        constants = [i for i, tensor in enumerate(subgraph.tensors) if editing.is_constant(model, tensor)]
+        constants = [i for i, tensor in enumerate(subgraph.tensors) if flatbuffer.is_constant(model, tensor)]
         named = dict.fromkeys(itertools.chain(subgraph.inputs, subgraph.outputs, *results, constants), True)
         for index in dict.fromkeys([*named, *range(len(subgraph.tensors))]):
             tensor = subgraph.tensors[index]
-            tag = _TAG.match(editing.tensor_name(tensor))
+            tag = _TAG.match(flatbuffer.tensor_name(tensor))
             choices = [names[int(tag[1])], names[int(tag[1])] + TWIN_SUFFIX] if tag and index in named else []
             name = next((name for name in choices if name not in taken), None) or f"quantized{next(numbers)}"
             taken.add(name)

@@ -9,18 +9,16 @@ from typing import Any
 import numpy as np
 
 from modelbuild import BuildError
-from modelbuild_formats import Call, flatbuffer
-from modelbuild_formats.flatbuffer import Model, schema
-from modelbuild_formats.op_versions import Release
+from modelbuild_formats import Call
 from modelbuild_quant.lite import editing, int8, int16x8
-from modelbuild_quant.lite.compaction import drop_opcodes
 from modelbuild_quant.lite.float_model import FloatModel, layer_key
-from modelbuild_quant.lite.interpreter import run_calls
 from modelbuild_quant.lite.kernels import CHOOSE
 from modelbuild_quant.lite.ranges import Calibration, Ranges, range_of, with_lstm_intermediates
 from modelbuild_quant.lite.runnable import CONTROL_FLOW, is_custom, runnable_part
 from modelbuild_quant.lite.softplus import steep_softplus
 from modelbuild_quant.scheme import Runtime, Scheme
+from modelbuild_tflite import Release
+from modelbuild_tflite.toolkit import Model, flatbuffer, run_calls, schema
 
 #: A value this large is a mask standing for infinity. A scale that covered it would erase the rest.
 _MASK_MAGNITUDE = 1e8
@@ -54,7 +52,7 @@ def quantize_activations(
                 raise _cannot_quantize(f"the int8 quantizer failed: {str(error) or 'see the log'}") from error
             unfit |= dict.fromkeys(suspects, "the quantizer fails on it in this model")
             continue
-        drop_opcodes(quantized)
+        flatbuffer.drop_unused_opcodes(quantized)
         faults = _too_new(quantized, runtime) or _failures(quantized, source, calibration.calls)
         if not faults.keys() - unfit.keys():
             return quantized, reasons
@@ -76,7 +74,7 @@ def _reasons_to_stay_float(
     reasons, steep = {}, set(steep_softplus(model, ranges, _STEPS[mode]))
     for subgraph, op in flatbuffer.operators(model):
         name, key = flatbuffer.op_name(model, op), layer_key(subgraph, op)
-        tensors = editing.tensors_at(subgraph, op.inputs + op.outputs)
+        tensors = flatbuffer.tensors_at(subgraph, op.inputs + op.outputs)
         if name in CONTROL_FLOW or any(tensor.type == schema.TensorType.RESOURCE for tensor in tensors):
             continue  # These stay float anyway, and the stock quantizer has to see what they refer to.
         if key in chosen:
@@ -94,7 +92,7 @@ def _reasons_to_stay_float(
 
 def _range_fault(model: Model, subgraph: Any, op: Any, ranges: Ranges) -> str | None:
     indices = op.inputs + op.outputs + flatbuffer.indices(op.intermediates)[-1:]
-    for tensor in filter(editing.is_float, editing.tensors_at(subgraph, indices)):
+    for tensor in filter(editing.is_float, flatbuffer.tensors_at(subgraph, indices)):
         if (bounds := range_of(model, tensor, ranges)) is None:
             return "calibration found no finite range"
         if not np.abs(bounds).max() < _MASK_MAGNITUDE:

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modelbuild_formats import Call, flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_formats import Call
 from modelbuild_quant.lite import editing, native
 from modelbuild_quant.lite.float_model import FloatModel, layer_key
 from modelbuild_quant.lite.ranges import reached_tensors
 from modelbuild_quant.lite.runnable import runnable_part
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 #: Outputs of these are probabilities, of which the small ones need not be exact.
 _PROBABILITIES = ("SOFTMAX", "LOGISTIC")
@@ -70,7 +70,7 @@ def layer_losses(source: FloatModel, quantized: Model, calls: Sequence[Call]) ->
         names = next(reached) if reached else None
         for rounding in activations:
             tensor = model.subgraphs[rounding.subgraph].tensors[rounding.index]
-            if names is None or editing.tensor_name(tensor) in names:
+            if names is None or flatbuffer.tensor_name(tensor) in names:
                 with contextlib.suppress(ValueError):  # Its memory was released after the call.
                     rounding.add(interpreter.get_tensor(rounding.index, rounding.subgraph))
     squares: dict[str, float] = defaultdict(float)
@@ -115,5 +115,5 @@ def _rounded_places(subgraph: Any, original: Any, op: Any, results: set[int]) ->
 
 
 def _scales(tensor: Any) -> tuple[float, ...]:
-    narrow = editing.is_quantized(tensor) and flatbuffer.dtype_name(tensor) in ("int8", "int16")
+    narrow = flatbuffer.is_quantized(tensor) and flatbuffer.dtype_name(tensor) in ("int8", "int16")
     return tuple(tensor.quantization.scale) if narrow else ()

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from modelbuild import BuildError
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
 from modelbuild_quant.lite import editing
 from modelbuild_quant.lite.float_model import TWIN_SUFFIX
 from modelbuild_quant.lite.kernels import DEQUANTIZE_VERSIONS, QUANTIZE_VERSIONS
 from modelbuild_quant.lite.ranges import Ranges, range_of
 from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 
 def set_port_types(model: Model, scheme: Scheme, ranges: Ranges) -> None:
@@ -51,10 +50,10 @@ class _Ports:
         port = inner = entry.outputs[0] if entry else self._calibrated_twin(real)
         if real in self.subgraph.outputs or any(real in op.inputs for op in ops):
             version = DEQUANTIZE_VERSIONS[self.activations]
-            ops.insert(0, editing.new_op(self.model, "DEQUANTIZE", version, [inner], [real]))
+            ops.insert(0, flatbuffer.new_op(self.model, "DEQUANTIZE", version, [inner], [real]))
         if dtype == "uint8":
             port = self._unsigned_twin(inner)
-            ops.insert(0, editing.new_op(self.model, "QUANTIZE", 1, [port], [inner]))
+            ops.insert(0, flatbuffer.new_op(self.model, "QUANTIZE", 1, [port], [inner]))
         return self._named_as(port, real)
 
     def retype_output(self, real: int, dtype: str) -> int:
@@ -67,11 +66,13 @@ class _Ports:
         else:
             port = inner = self._calibrated_twin(real)
             ops.append(
-                editing.new_op(self.model, "QUANTIZE", QUANTIZE_VERSIONS[self.activations], [real], [inner])
+                flatbuffer.new_op(
+                    self.model, "QUANTIZE", QUANTIZE_VERSIONS[self.activations], [real], [inner]
+                )
             )
         if dtype == "uint8":
             port = self._unsigned_twin(inner)
-            ops.append(editing.new_op(self.model, "QUANTIZE", 1, [inner], [port]))
+            ops.append(flatbuffer.new_op(self.model, "QUANTIZE", 1, [inner], [port]))
         return self._named_as(port, real)
 
     def _ops(self, name: str) -> list[Any]:
@@ -79,14 +80,14 @@ class _Ports:
 
     def _is_activation(self, index: int) -> bool:
         tensor = self.subgraph.tensors[index]
-        return flatbuffer.dtype_name(tensor) == self.activations and not editing.is_constant(
+        return flatbuffer.dtype_name(tensor) == self.activations and not flatbuffer.is_constant(
             self.model, tensor
         )
 
     def _calibrated_twin(self, real: int) -> int:
         """An integer tensor for a port whose neighbours stayed float."""
         tensor = self.subgraph.tensors[real]
-        name = editing.tensor_name(tensor).removesuffix(TWIN_SUFFIX)
+        name = flatbuffer.tensor_name(tensor).removesuffix(TWIN_SUFFIX)
         if (bounds := self.ranges.get(name) or range_of(self.model, tensor, self.ranges)) is None:
             raise BuildError(
                 f"`{name}` cannot become {self.activations}: calibration found no finite range for it",
@@ -100,12 +101,12 @@ class _Ports:
         else:
             scale = (high - low) / 255 or 1
             parameters = editing.affine(scale, round(-low / scale) - 128)
-        return editing.add_tensor(self.subgraph, tensor, self.activations, f"port{real}", 0, parameters)
+        return flatbuffer.add_tensor(self.subgraph, tensor, self.activations, f"port{real}", 0, parameters)
 
     def _unsigned_twin(self, signed: int) -> int:
         tensor = self.subgraph.tensors[signed]
         parameters = editing.affine(tensor.quantization.scale, int(tensor.quantization.zeroPoint[0]) + 128)
-        return editing.add_tensor(self.subgraph, tensor, "uint8", "", 0, parameters)
+        return flatbuffer.add_tensor(self.subgraph, tensor, "uint8", "", 0, parameters)
 
     def _named_as(self, port: int, real: int) -> int:
         tensors = self.subgraph.tensors

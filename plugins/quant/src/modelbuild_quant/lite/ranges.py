@@ -11,13 +11,13 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from modelbuild import BuildError
-from modelbuild_formats import Call, CallWriter, flatbuffer, read_calls, read_header
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_formats import Call, CallWriter, read_calls, read_header
 from modelbuild_formats.versioned import read_versioned, write_versioned
 from modelbuild_quant.lite import editing, native
 from modelbuild_quant.lite.aliases import without_aliases
 from modelbuild_quant.lite.float_model import FloatModel
 from modelbuild_quant.lite.runnable import runnable_part
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 VERSION = 1
 #: By tensor name. A tensor that no sample reached, or that was not finite, has no entry.
@@ -97,7 +97,7 @@ def reached_tensors(model: Model, calls: Iterable[Call]) -> Iterator[set[str]]:
 def range_of(model: Model, tensor: Any, ranges: Ranges) -> tuple[float, float] | None:
     """A constant's own range, or an activation's calibrated one."""
     if (values := flatbuffer.constant(model, tensor)) is None:
-        return ranges.get(editing.tensor_name(tensor))
+        return ranges.get(flatbuffer.tensor_name(tensor))
     return float(values.min()), float(values.max())
 
 
@@ -124,7 +124,7 @@ def _unused_results(model: Model) -> Iterator[str]:
     for subgraph in model.subgraphs:
         read = {index for op in subgraph.operators for index in op.inputs}.union(subgraph.outputs)
         for op in subgraph.operators:
-            yield from (editing.tensor_name(subgraph.tensors[i]) for i in op.outputs if i not in read)
+            yield from (flatbuffer.tensor_name(subgraph.tensors[i]) for i in op.outputs if i not in read)
 
 
 def _widen_vanishing(model: Model, ranges: Ranges) -> None:
@@ -134,17 +134,17 @@ def _widen_vanishing(model: Model, ranges: Ranges) -> None:
         return max(map(abs, range_of(model, tensor, ranges) or (0.0,)))
 
     def widen(tensor: Any, least: float) -> None:
-        if (name := editing.tensor_name(tensor)) in ranges and magnitude(tensor) < least < math.inf:
+        if (name := flatbuffer.tensor_name(tensor)) in ranges and magnitude(tensor) < least < math.inf:
             ranges[name] = ranges[name][0], least
 
     for subgraph in model.subgraphs:
-        for tensor in editing.tensors_at(subgraph, subgraph.inputs):
+        for tensor in flatbuffer.tensors_at(subgraph, subgraph.inputs):
             widen(tensor, 0.0 if magnitude(tensor) else 1.0)
         for op in subgraph.operators:
             adds = flatbuffer.op_name(model, op) in ("ADD", "SUB")
-            for tensor in editing.tensors_at(subgraph, op.outputs):
+            for tensor in flatbuffer.tensors_at(subgraph, op.outputs):
                 if editing.is_float(tensor) and (adds or not magnitude(tensor)):
-                    operands = filter(editing.is_float, editing.tensors_at(subgraph, op.inputs))
+                    operands = filter(editing.is_float, flatbuffer.tensors_at(subgraph, op.inputs))
                     widen(tensor, LEAST_SHARE * (max(map(magnitude, operands), default=0) or 1.0))
 
 
@@ -162,7 +162,7 @@ def _lstm_ranges(model: Model, calls: Iterable[Call]) -> Ranges:
     content = flatbuffer.to_bytes(with_lstm_intermediates(model))
     (subgraph,) = flatbuffer.parse(native.with_lstm_ranges(content, positional)).subgraphs
     return {
-        editing.tensor_name(tensor): (float(tensor.quantization.min[0]), float(tensor.quantization.max[0]))
+        flatbuffer.tensor_name(tensor): (float(tensor.quantization.min[0]), float(tensor.quantization.max[0]))
         for tensor in subgraph.tensors
         if tensor.quantization is not None and tensor.quantization.min is not None
     }

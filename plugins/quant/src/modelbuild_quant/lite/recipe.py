@@ -11,14 +11,12 @@ import numpy as np
 from ai_edge_quantizer.quantizer import Quantizer
 
 from modelbuild import BuildError, UsageError
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
-from modelbuild_quant.lite import editing
 from modelbuild_quant.lite.aliases import restore_aliases
-from modelbuild_quant.lite.compaction import compact
+from modelbuild_quant.lite.editing import compact
 from modelbuild_quant.lite.float_model import FloatModel
 from modelbuild_quant.lite.ranges import Calibration
 from modelbuild_quant.lite.variant import Variant
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 _HINT = "write a JSON list of rules, each with `regex`, `operation`, `algorithm_key` and `op_config`"
 
@@ -58,7 +56,7 @@ def apply_recipe(source: FloatModel, path: Path, calibration: Calibration | None
         ) from error
     model = flatbuffer.parse(bytearray(result.quantized_model))
     if not any(
-        editing.is_quantized(tensor) or flatbuffer.dtype_name(tensor) == "float16"
+        flatbuffer.is_quantized(tensor) or flatbuffer.dtype_name(tensor) == "float16"
         for tensor in _tensors(model)
     ):
         raise _bad_recipe(
@@ -71,7 +69,7 @@ def apply_recipe(source: FloatModel, path: Path, calibration: Calibration | None
 
 def _require_matches(model: Model, expressions: list[re.Pattern[str]]) -> None:
     # ai-edge-quantizer searches an op's output names, each followed by a semicolon.
-    names = [editing.tensor_name(tensor) + ";" for tensor in _tensors(model)]
+    names = [flatbuffer.tensor_name(tensor) + ";" for tensor in _tensors(model)]
     for expression in expressions:
         if not any(map(expression.search, names)):
             raise UsageError(

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model, schema
-from modelbuild_quant.lite.compaction import drop_opcodes
-from modelbuild_quant.lite.editing import clone
+from modelbuild_tflite.toolkit import Model, flatbuffer, schema
 
 CONTROL_FLOW = ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_WHILE", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE")
 
@@ -21,7 +18,7 @@ def runnable_part(model: Model) -> Model:
     """The model itself, or a copy without its Flex and custom ops and what depends on them."""
     if not any(is_custom(model, op) for _, op in flatbuffer.operators(model)):
         return model
-    model = clone(model)
+    model = flatbuffer.clone(model)
     entries = {definition.subgraphIndex for definition in model.signatureDefs}
     bodies = [subgraph for index, subgraph in enumerate(model.subgraphs) if index not in entries]
     bodies_run = not any(is_custom(model, op) for body in bodies for op in body.operators)
@@ -38,5 +35,5 @@ def runnable_part(model: Model) -> Model:
             subgraph.outputs = [index for op in subgraph.operators for index in op.outputs]
     for definition in model.signatureDefs:
         definition.outputs = []
-    drop_opcodes(model)
+    flatbuffer.drop_unused_opcodes(model)
     return model

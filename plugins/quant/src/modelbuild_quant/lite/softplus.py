@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
 from modelbuild_quant.lite.float_model import layer_key
 from modelbuild_quant.lite.ranges import Ranges, range_of
+from modelbuild_tflite.toolkit import Model, flatbuffer
 
 #: The logarithm of the least value is far off unless that is this many steps.
 _FEWEST_STEPS = 4

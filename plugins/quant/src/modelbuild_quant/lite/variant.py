@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from modelbuild import Context
-from modelbuild_formats import Interface, flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_formats import Interface
 from modelbuild_quant.lite.aliases import restore_aliases
-from modelbuild_quant.lite.compaction import compact
 from modelbuild_quant.lite.coverage import measure_coverage
-from modelbuild_quant.lite.editing import clone
+from modelbuild_quant.lite.editing import compact
 from modelbuild_quant.lite.float_model import FloatModel
 from modelbuild_quant.lite.integers import quantize_activations, runtime_notes
 from modelbuild_quant.lite.losses import layer_losses
@@ -24,6 +21,7 @@ from modelbuild_quant.lite.weights import WeightRewriter
 from modelbuild_quant.outcome import report
 from modelbuild_quant.patterns import chosen_modes
 from modelbuild_quant.scheme import ACTIVATION_TYPES, Runtime, Scheme
+from modelbuild_tflite.toolkit import Model, flatbuffer, write_model
 
 #: How an integer mode stores the weights of the layers that it could not quantize.
 _FALLBACK_MODES = {"int8": "dynamic", "int16x8": "weight_int8"}
@@ -60,10 +58,7 @@ class Variant:
 
     def write(self, context: Context, **more: object) -> None:
         """Make the stage's output a `tflite.model`, and report on it and on `more`."""
-        others = shutil.ignore_patterns("model.tflite", "interface.json")
-        shutil.copytree(context.input, context.output, ignore=others, dirs_exist_ok=True)
-        flatbuffer.save(self.model, context.output / "model.tflite")
-        self.interface.write(context.output)
+        write_model(self.model, context, self.interface)
         coverage = measure_coverage(
             self.source, self.model, self.reasons, integer=self.calibration is not None
         )
@@ -98,7 +93,11 @@ class Quantizer:
             model, reasons = quantize_activations(source, scheme, runtime, calibration, chosen)
             default = "none" if runtime.micro else _FALLBACK_MODES[scheme.mode]
         else:
-            model, reasons, default = clone(source.model), dict.fromkeys(chosen, "chosen"), scheme.mode
+            model, reasons, default = (
+                flatbuffer.clone(source.model),
+                dict.fromkeys(chosen, "chosen"),
+                scheme.mode,
+            )
 
         rewriter = WeightRewriter(model, scheme, runtime)
         rewriter.rewrite(lambda key: chosen.get(key, default))
@@ -108,6 +107,7 @@ class Quantizer:
         if scheme.mode == "float16":
             flatbuffer.set_metadata(model, "reduced_precision_support", _reduced_precision(scheme))
         compact(model)
+        flatbuffer.packed_files(model).update(flatbuffer.packed_files(source.model))
         restore_aliases(model, source.aliases, source.interface)
         notes, reasons = tuple(sorted(rewriter.notes)), rewriter.reasons | reasons
         return Variant(source, scheme.label, model, calibration, rewriter.errors, reasons, notes)

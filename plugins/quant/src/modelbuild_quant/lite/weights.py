@@ -16,14 +16,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model, schema
-from modelbuild_formats.op_versions import Release
 from modelbuild_quant import rounding
 from modelbuild_quant.lite import editing
 from modelbuild_quant.lite.float_model import TWIN_SUFFIX, layer_key
 from modelbuild_quant.outcome import BEYOND_FLOAT16
 from modelbuild_quant.scheme import Runtime, Scheme
+from modelbuild_tflite import Release
+from modelbuild_tflite.toolkit import Model, flatbuffer, schema
 
 _LSTM_MATRICES = dict.fromkeys((1, 2, 3, 4, 5, 6, 7, 8, 16), 0)
 #: The inputs of each op that are weights, with the axis of their output channels.
@@ -176,7 +175,9 @@ class WeightRewriter:
     def _use_hybrid_kernel(self, version: int) -> None:
         if hasattr(self._op.builtinOptions, "asymmetricQuantizeInputs"):
             self._op.builtinOptions.asymmetricQuantizeInputs = True
-        editing.set_op_version(self.model, self._op, max(version, editing.op_version(self.model, self._op)))
+        flatbuffer.set_op_version(
+            self.model, self._op, max(version, flatbuffer.op_version(self.model, self._op))
+        )
 
     def _narrow_in_blocks(self) -> bool:
         weights, size = self._weights(1), self.scheme.block_size
@@ -208,8 +209,8 @@ class WeightRewriter:
         activation = _ACTIVATIONS[options.fusedActivationFunction]
         options.fusedActivationFunction = schema.ActivationFunctionType.NONE
         results, name = op.outputs, layer_key(subgraph, op) + TWIN_SUFFIX
-        op.outputs = [editing.add_tensor(subgraph, subgraph.tensors[results[0]], "float32", name)]
-        return [editing.new_op(self.model, activation, 1, list(op.outputs), results)]
+        op.outputs = [flatbuffer.add_tensor(subgraph, subgraph.tensors[results[0]], "float32", name)]
+        return [flatbuffer.new_op(self.model, activation, 1, list(op.outputs), results)]
 
     def _narrow_table(self, bits: int) -> list[Any]:
         """Look rows up in the narrow table and expand only those, so that it never takes float memory."""
@@ -229,18 +230,22 @@ class WeightRewriter:
 
         (result,), ids, float_lookup = op.outputs, op.inputs[1], copy.copy(op)
         like, name = subgraph.tensors[result], layer_key(subgraph, op)
-        rows = editing.add_tensor(subgraph, like, f"int{bits}", name + TWIN_SUFFIX, 0, editing.affine(scale))
-        expand = editing.new_op(self.model, "DEQUANTIZE", 6 if bits == 4 else 2, [rows], [result])
+        rows = flatbuffer.add_tensor(
+            subgraph, like, f"int{bits}", name + TWIN_SUFFIX, 0, editing.affine(scale)
+        )
+        expand = flatbuffer.new_op(self.model, "DEQUANTIZE", 6 if bits == 4 else 2, [rows], [result])
         op.inputs, op.outputs = [self._use(key), ids], [rows]
-        editing.set_op_version(self.model, op, max(7 if bits == 4 else 2, editing.op_version(self.model, op)))
+        flatbuffer.set_op_version(
+            self.model, op, max(7 if bits == 4 else 2, flatbuffer.op_version(self.model, op))
+        )
         if not by_row:
             return [expand]
-        expand.outputs = [editing.add_tensor(subgraph, like, "float32", f"steps{rows}")]
-        scales = editing.add_tensor(
+        expand.outputs = [flatbuffer.add_tensor(subgraph, like, "float32", f"steps{rows}")]
+        scales = flatbuffer.add_tensor(
             subgraph, _with_unit_rows(like, table.ndim - 1), "float32", f"scales{rows}"
         )
         float_lookup.inputs, float_lookup.outputs = [self._add_scales(rounded.scales), ids], [scales]
-        multiply = editing.new_op(self.model, "MUL", 1, [*expand.outputs, scales], [result])
+        multiply = flatbuffer.new_op(self.model, "MUL", 1, [*expand.outputs, scales], [result])
         multiply.builtinOptionsType, multiply.builtinOptions = (
             schema.BuiltinOptions.MulOptions,
             schema.MulOptionsT(),
@@ -260,11 +265,11 @@ class WeightRewriter:
     def _store(self, position: int, dtype: str, values: NDArray[Any], quantization: Any = None) -> int:
         original = self._subgraph.tensors[self._op.inputs[position]]
         buffer = flatbuffer.add_buffer(self.model, rounding.pack_int4(values) if dtype == "int4" else values)
-        name = editing.tensor_name(original)
-        return editing.add_tensor(self._subgraph, original, dtype, name, buffer, quantization)
+        name = flatbuffer.tensor_name(original)
+        return flatbuffer.add_tensor(self._subgraph, original, dtype, name, buffer, quantization)
 
     def _add_scales(self, scales: NDArray[Any]) -> int:
-        return editing.add_constant(
+        return flatbuffer.add_constant(
             self.model, self._subgraph, scales, f"scales{len(self._subgraph.tensors)}"
         )
 
@@ -277,8 +282,8 @@ class WeightRewriter:
     def _expand(self, position: int, narrow: int, version: int) -> None:
         subgraph = self._subgraph
         if narrow not in self._expanded:
-            wide = editing.add_tensor(subgraph, subgraph.tensors[narrow], "float32", f"expanded{narrow}")
-            subgraph.operators.append(editing.new_op(self.model, "DEQUANTIZE", version, [narrow], [wide]))
+            wide = flatbuffer.add_tensor(subgraph, subgraph.tensors[narrow], "float32", f"expanded{narrow}")
+            subgraph.operators.append(flatbuffer.new_op(self.model, "DEQUANTIZE", version, [narrow], [wide]))
             self._expanded[narrow] = wide
         self._op.inputs[position] = self._expanded[narrow]
 

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild import BuildError, Context
-from modelbuild_formats import Interface, flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_formats import Interface
 from modelbuild_tf import op_defs
 from modelbuild_tf.frozen import freeze, save
 from modelbuild_tf.graph.sessions import all_nodes, pruned
 from modelbuild_tf.program import Program
+from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion import converter, diagnostics
 from modelbuild_tflite.conversion.ports import order_ports, unsized_inputs
+from modelbuild_tflite.flatbuffer import Model
+from modelbuild_tflite.folder import write_folder
+from modelbuild_tflite.options import ConvertOptions
 from modelbuild_tflite.repairs import (
     dropped_activation,
     fft_length,
@@ -24,11 +27,10 @@ from modelbuild_tflite.repairs import (
     short_broadcast,
     softplus_overflow,
 )
-from modelbuild_tflite.stages import MODEL, Convert
 from modelbuild_tflite.wording import listing, quoted
 
 
-def convert(options: Convert, context: Context) -> None:
+def convert(options: ConvertOptions, context: Context) -> None:
     interface = Interface.read(context.input)
     if silent := [signature.name for signature in interface.signatures if not signature.outputs]:
         raise BuildError(
@@ -57,14 +59,14 @@ def convert(options: Convert, context: Context) -> None:
     for warning in conversion.warnings:
         context.warn(warning)
     order_ports(model, interface)
-    flatbuffer.save(model, context.output / MODEL)
-    flatbuffer.describe(model, interface).write(context.output)
+    flatbuffer.compact(model)
+    write_folder(model, interface, context.output)
 
 
 class _Conversion:
     """Calls the converter, and again after each failure that has a remedy."""
 
-    def __init__(self, options: Convert, interface: Interface, context: Context) -> None:
+    def __init__(self, options: ConvertOptions, interface: Interface, context: Context) -> None:
         #: The op types that were replaced by builtins.
         self.expanded: list[str] = []
         self.warnings: list[str] = []

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
 from modelbuild import BuildError
 from modelbuild_formats import Interface, Tensor
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_tflite.flatbuffer import Model, add_aliases
 from modelbuild_tflite.wording import quoted
 
 
 def order_ports(model: Model, interface: Interface) -> None:
+    add_aliases(model, interface.details.get("aliases", {}))
     by_name = {definition.signatureKey.decode(): definition for definition in model.signatureDefs}
-    for alias, original in interface.details.get("aliases", {}).items():
-        if original in by_name:
-            by_name[alias] = copy.deepcopy(by_name[original])
-            by_name[alias].signatureKey = alias.encode()
     model.signatureDefs = _in_order(by_name, interface.signatures)
     for signature, definition in zip(interface.signatures, model.signatureDefs, strict=True):
         subgraph = model.subgraphs[definition.subgraphIndex]

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from modelbuild import BuildError
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
-from modelbuild_formats.op_versions import NEWEST_RELEASE, Release, first_release
-from modelbuild_tflite.ops import tensor_name
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
+from modelbuild_tflite.op_versions import NEWEST_RELEASE, Release, first_release
 from modelbuild_tflite.wording import listing
 
 _OLDEST_RELEASE = Release(1, 5)
@@ -40,7 +39,7 @@ def _requirements(model: Model) -> Iterator[tuple[Release, str, str]]:
         opcode = model.operatorCodes[op.opcodeIndex]
         if not opcode.customCode:
             name, version = flatbuffer.opcode_name(opcode), max(opcode.version, 1)
-            node = tensor_name(subgraph.tensors[op.outputs[0]]) if op.outputs else ""
+            node = flatbuffer.node_name(subgraph.tensors[op.outputs[0]]) if op.outputs else ""
             yield first_release(name, version) or NEWEST_RELEASE, f"{name} version {version}", node
             if name == "FULLY_CONNECTED" and (scales := subgraph.tensors[op.inputs[1]].quantization):
                 if scales.details:

@@ -8,7 +8,8 @@ import signal
 
 import numpy as np
 
-from modelbuild_formats import Interface, flatbuffer
+from modelbuild_formats import Interface
+from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.micro.interpreter import MicroInterpreter, ample_arena, refusal
 from modelbuild_tflite.native_output import captured_stderr
 

@@ -8,12 +8,12 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from modelbuild_formats import Interface, Tensor, flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_formats import Interface, Tensor
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.micro.kernels import RESOLVER_METHODS
-from modelbuild_tflite.ops import op_counts
+from modelbuild_tflite.names import MODEL_FILE
 from modelbuild_tflite.resources import variables
-from modelbuild_tflite.stages import MODEL
 
 _BYTES_PER_LINE = 16
 
@@ -74,10 +74,10 @@ _SOURCE_END = """\
 
 
 def write_c_array(folder: Path, output: Path, target: str) -> None:
-    content, interface = (folder / MODEL).read_bytes(), Interface.read(folder)
+    content, interface = (folder / MODEL_FILE).read_bytes(), Interface.read(folder)
     model = flatbuffer.parse(content)
     namespace = re.sub(r"^(?=\d)", "m", "_".join([*_words(target), "model"]))
-    ops = sorted(op_counts(model))
+    ops = sorted(flatbuffer.op_counts(model))
     header = _HEADER.format(
         guard=f"MODELBUILD_{namespace}_H_",
         namespace=namespace,

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild import BuildError
-from modelbuild_formats import Interface, flatbuffer
+from modelbuild_formats import Interface
+from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.native_output import captured_stderr
 
 T = TypeVar("T")

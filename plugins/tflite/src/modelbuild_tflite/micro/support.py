@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from modelbuild import BuildError, Context
-from modelbuild_formats import Interface, flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_formats import Interface
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.micro.arena import measure_arena
 from modelbuild_tflite.micro.interpreter import INSTALL_HINT, is_installed
 from modelbuild_tflite.micro.kernels import RESOLVER_METHODS
-from modelbuild_tflite.ops import custom_ops, tensor_name
 from modelbuild_tflite.source.description import quantization_mode
 from modelbuild_tflite.wording import listing, quoted
 
@@ -36,7 +36,7 @@ def verify_for_micro(model: Model, interface: Interface, path: Path, context: Co
 
 def app_kernels(model: Model) -> list[str]:
     """Custom ops that the interpreter on the host lacks."""
-    return [op for op in custom_ops(model) if op not in RESOLVER_METHODS or op == "ethos-u"]
+    return [op for op in flatbuffer.custom_ops(model) if op not in RESOLVER_METHODS or op == "ethos-u"]
 
 
 def _refusal(cause: str, hint: str) -> BuildError:
@@ -63,17 +63,19 @@ def _verify_types(model: Model) -> None:
         for tensor in subgraph.tensors:
             if (dtype := flatbuffer.dtype_name(tensor)) in _UNSUPPORTED_TYPES:
                 raise _refusal(
-                    f"has no {dtype} tensors, and `{tensor_name(tensor)}` is one",
+                    f"has no {dtype} tensors, and `{flatbuffer.node_name(tensor)}` is one",
                     "do that part of the work outside the model",
                 )
 
 
 def _verify_ops(model: Model) -> None:
-    allowed = RESOLVER_METHODS.keys() | {op for op in custom_ops(model) if not op.startswith("Flex")}
+    allowed = RESOLVER_METHODS.keys() | {
+        op for op in flatbuffer.custom_ops(model) if not op.startswith("Flex")
+    }
     missing: dict[str, str] = {}
     for subgraph, op in flatbuffer.operators(model):
         if (name := flatbuffer.op_name(model, op)) not in allowed:
-            place = f" (at {tensor_name(subgraph.tensors[op.outputs[0]])})" if op.outputs else ""
+            place = f" (at {flatbuffer.node_name(subgraph.tensors[op.outputs[0]])})" if op.outputs else ""
             missing.setdefault(name, name + place)
     if missing:
         raise _refusal(

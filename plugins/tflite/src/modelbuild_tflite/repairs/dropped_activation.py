@@ -12,9 +12,8 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from modelbuild import Context
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
-from modelbuild_tflite.ops import is_constant, tensor_name
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.wording import quoted
 
 NAME = "dropped_activation"
@@ -36,8 +35,8 @@ def _suspects(model: Model) -> list[str]:
     for subgraph, op in flatbuffer.operators(model):
         if flatbuffer.op_name(model, op) == "BATCH_MATMUL":
             right = subgraph.tensors[op.inputs[1]]
-            if len(flatbuffer.indices(right.shape)) <= 2 and not is_constant(model, right):
-                names.append(tensor_name(subgraph.tensors[op.outputs[0]]))
+            if len(flatbuffer.indices(right.shape)) <= 2 and not flatbuffer.is_constant(model, right):
+                names.append(flatbuffer.node_name(subgraph.tensors[op.outputs[0]]))
     return names
 
 

@@ -6,8 +6,8 @@ after:  FULLY_CONNECTED(x, cosines), FULLY_CONNECTED(x, sines)
 
 from __future__ import annotations
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.repairs.missing_builtin import spectra
 
 NAME = "fft_length"

@@ -10,9 +10,8 @@ import copy
 from typing import Any
 
 from modelbuild import Context
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model, schema
-from modelbuild_tflite.ops import tensor_name
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model, schema
 from modelbuild_tflite.wording import quoted
 
 NAME = "micro_select"
@@ -26,7 +25,7 @@ def repair(model: Model, context: Context) -> None:
             shapes = {tuple(flatbuffer.indices(subgraph.tensors[index].shape)) for index in op.inputs}
             if flatbuffer.op_name(model, op) == "SELECT" and len(shapes) == 1:
                 _append_select(model, subgraph, *op.inputs, *op.outputs)
-                names.append(tensor_name(subgraph.tensors[op.outputs[0]]))
+                names.append(flatbuffer.node_name(subgraph.tensors[op.outputs[0]]))
             else:
                 subgraph.operators.append(op)
     if names:
@@ -39,12 +38,8 @@ def _append_select(model: Model, subgraph: Any, condition: int, a: int, b: int, 
         subgraph.tensors[-1].buffer = 0
         return len(subgraph.tensors) - 1
 
-    def add(name: str, inputs: list[int], output: int, options: str = "") -> int:
-        op = schema.OperatorT(flatbuffer.add_opcode(model, name), inputs, [output])
-        if options:
-            op.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            op.builtinOptions = getattr(schema, f"{options}T")()
-        subgraph.operators.append(op)
+    def add(name: str, inputs: list[int], output: int, options: Any = None) -> int:
+        subgraph.operators.append(flatbuffer.new_op(model, name, 1, inputs, [output], options))
         return output
 
     if flatbuffer.dtype_name(subgraph.tensors[result]) != "int32":
@@ -52,7 +47,7 @@ def _append_select(model: Model, subgraph: Any, condition: int, a: int, b: int, 
         return
     sides = ((a, condition), (b, add("LOGICAL_NOT", [condition], like(condition))))
     terms = [
-        add("MUL", [side, add("CAST", [chosen], like(result))], like(result), "MulOptions")
+        add("MUL", [side, add("CAST", [chosen], like(result))], like(result), schema.MulOptionsT())
         for side, chosen in sides
     ]
-    add("ADD", terms, result, "AddOptions")
+    add("ADD", terms, result, schema.AddOptionsT())

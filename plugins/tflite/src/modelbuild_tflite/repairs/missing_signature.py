@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 from modelbuild import BuildError, Context
-from modelbuild_formats.flatbuffer import Model, schema
+from modelbuild_tflite.flatbuffer import Model, schema
 
 NAME = "missing_signature"
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from modelbuild_formats.flatbuffer import Model
 from modelbuild_tf.program import Program
-from modelbuild_tflite.ops import op_counts
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.repairs.splicing import NotApplicable, splice
 
 NAME = "padded_nms"
@@ -23,7 +23,7 @@ _ARGUMENTS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_thre
 
 
 def is_suspect(model: Model) -> bool:
-    return any(op.startswith("NON_MAX_SUPPRESSION") for op in op_counts(model))
+    return any(op.startswith("NON_MAX_SUPPRESSION") for op in flatbuffer.op_counts(model))
 
 
 def rewrite(program: Program) -> list[str]:

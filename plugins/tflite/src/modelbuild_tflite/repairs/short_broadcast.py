@@ -12,9 +12,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
 from modelbuild_tf.program import Program
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.repairs.splicing import splice
 
 NAME = "short_broadcast"

@@ -10,9 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_formats.flatbuffer import Model
 from modelbuild_tf.program import Program
-from modelbuild_tflite.ops import op_counts
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.repairs.splicing import splice
 
 NAME = "softplus_overflow"
@@ -20,7 +20,7 @@ MESSAGE = "wrote {} so that it cannot overflow"
 
 
 def is_suspect(model: Model) -> bool:
-    return {"EXP", "LOG"} <= op_counts(model).keys()
+    return {"EXP", "LOG"} <= flatbuffer.op_counts(model).keys()
 
 
 def rewrite(program: Program) -> list[str]:

@@ -9,8 +9,8 @@ after:  x [1, 64] -> y [1, 10]
 from __future__ import annotations
 
 from modelbuild import Context
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.wording import quoted
 
 NAME = "static_batch"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 
 # Ops whose result holds values of their operands, with the places of those operands.
 _CARRIERS = {

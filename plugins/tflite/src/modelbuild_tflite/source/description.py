@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from modelbuild_formats import Interface, Signature, Tensor, flatbuffer
-from modelbuild_formats.flatbuffer import Model
-from modelbuild_tflite.ops import is_constant, op_counts, tensor_name
+from modelbuild_formats import Interface, Signature, Tensor
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.resources import variables
 from modelbuild_tflite.source.bounds import index_bounds
 
@@ -16,7 +16,7 @@ _RANDOM_OPS = {"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
 
 def describe_source(model: Model) -> Interface:
     signatures = zip(flatbuffer.describe(model).signatures, model.signatureDefs, strict=True)
-    random = sorted(_RANDOM_OPS & op_counts(model).keys())
+    random = sorted(_RANDOM_OPS & flatbuffer.op_counts(model).keys())
     return Interface(
         tuple(_with_bounds(signature, definition, model) for signature, definition in signatures),
         state=_state(model),
@@ -33,11 +33,11 @@ def quantization_mode(model: Model) -> str | None:
         dequantizes = flatbuffer.op_name(model, op) == "DEQUANTIZE"
         for tensor in (subgraph.tensors[index] for index in op.inputs if index >= 0):
             dtype = flatbuffer.dtype_name(tensor)
-            if not is_constant(model, tensor):
-                activations |= {dtype} if _has_scale(tensor) else set()
+            if not flatbuffer.is_constant(model, tensor):
+                activations |= {dtype} if flatbuffer.is_quantized(tensor) else set()
             elif dequantizes:
                 dequantized.add(dtype)
-            elif _has_scale(tensor):
+            elif flatbuffer.is_quantized(tensor):
                 weights.add(dtype)
     modes = {
         "int16x8": "int16" in activations,
@@ -48,13 +48,6 @@ def quantization_mode(model: Model) -> str | None:
         "float16": "float16" in dequantized,
     }
     return next((mode for mode, found in modes.items() if found), None)
-
-
-def _has_scale(tensor: Any) -> bool:
-    parameters = tensor.quantization
-    return bool(
-        parameters and (parameters.details or (parameters.scale is not None and len(parameters.scale)))
-    )
 
 
 def _with_bounds(signature: Signature, definition: Any, model: Model) -> Signature:
@@ -71,7 +64,7 @@ def _state(model: Model) -> tuple[Tensor, ...]:
     """Resource variables, and the tensors in which fused RNN ops keep their state."""
     named = [(variable.name, variable.value) for variable in variables(model) if variable.value]
     for subgraph in model.subgraphs:
-        named += [(tensor_name(tensor), tensor) for tensor in subgraph.tensors if tensor.isVariable]
+        named += [(flatbuffer.node_name(tensor), tensor) for tensor in subgraph.tensors if tensor.isVariable]
     return tuple(
         Tensor(name, flatbuffer.dtype_name(tensor), tuple(flatbuffer.indices(tensor.shape)))
         for name, tensor in named

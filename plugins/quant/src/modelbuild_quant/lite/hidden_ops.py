@@ -1,6 +1,6 @@
 """Hides ops from the stock quantizer, so that they come out of it exactly as they went in.
 
-    CONV_2D(x, weights, bias)  ->  CUSTOM "shield:0"(x)  ->  the quantizer  ->  CONV_2D(x', weights, bias)
+    CONV_2D(x, weights, bias)  ->  CUSTOM "hidden:0"(x)  ->  the quantizer  ->  CONV_2D(x', weights, bias)
 
 It cannot be told to leave one op and its weights alone, but it does that for a custom op.
 """
@@ -11,11 +11,9 @@ import copy
 from dataclasses import dataclass, field
 from typing import Any
 
-from modelbuild_formats import flatbuffer
-from modelbuild_formats.flatbuffer import Model, schema
-from modelbuild_quant.lite import editing
+from modelbuild_tflite.toolkit import Model, flatbuffer, schema
 
-_PREFIX = "shield:"
+_PREFIX = "hidden:"
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,9 @@ class _Hidden:
 
 
 @dataclass
-class Shield:
+class HiddenOps:
+    """The ops that were taken out of one model."""
+
     _hidden: list[_Hidden] = field(default_factory=list)
 
     def hide(self, model: Model, subgraph: Any, op: Any) -> Any:
@@ -36,7 +36,7 @@ class Shield:
             position: (copy.deepcopy(tensor), model.buffers[tensor.buffer])
             for position, index in enumerate(op.inputs)
             if index >= 0
-            and ((tensor := subgraph.tensors[index]).isVariable or editing.is_constant(model, tensor))
+            and ((tensor := subgraph.tensors[index]).isVariable or flatbuffer.is_constant(model, tensor))
         }
         custom, name = schema.BuiltinOperator.CUSTOM, f"{_PREFIX}{len(self._hidden)}".encode()
         self._hidden.append(_Hidden(op, copy.copy(model.operatorCodes[op.opcodeIndex]), private))
