@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from modelbuild_formats.records import known_fields
 from modelbuild_formats.versioned import read_versioned, write_versioned
 
 if TYPE_CHECKING:
@@ -24,6 +25,31 @@ class Call:
     tensors: Mapping[str, NDArray[Any]]
     #: Whether the model's state returns to its saved values before this call.
     reset: bool = False
+
+
+@dataclass(frozen=True)
+class CallsHeader:
+    """What is said of a folder of calls. A plugin that writes more keys reads them with a subclass."""
+
+    count: int = 0
+    #: Why nothing can be run.
+    unchecked: str | None = None
+    #: In samples: a call that fails gives no tensors, and does not fail the stage.
+    keep_going: bool = False
+    #: In samples: leave quantized outputs as integers.
+    raw: bool = False
+    #: In samples: also time the first call.
+    timed: bool = False
+    #: In samples: a runner that can measure its ops adds `costs.json` to the results.
+    record_costs: bool = False
+    #: In results: the message of each call that failed, by its index as text.
+    errors: Mapping[str, str] = field(default_factory=dict)
+    #: In results: the median time of the first call.
+    seconds: float | None = None
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(**known_fields(cls, read_header(folder)))
 
 
 class CallWriter:

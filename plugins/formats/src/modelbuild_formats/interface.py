@@ -6,12 +6,15 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from modelbuild import BuildError, did_you_mean
+from modelbuild_formats.records import known_fields
 from modelbuild_formats.versioned import read_versioned, write_versioned
 
 VERSION = 1
+
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ class Signature:
 
 
 @dataclass(frozen=True)
+class CommonDetails:
+    """The `details` of an interface that mean the same in every format."""
+
+    #: See `Interface.aliases`.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    #: The names in an artifact's folder that count towards its size.
+    shipped: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Interface:
     """The description that sits beside a model in a stage's folder."""
 
@@ -56,7 +69,7 @@ class Interface:
     unchecked: str | None = None
     #: Names of the repairs made so far.
     repairs: tuple[str, ...] = ()
-    #: JSON data that is particular to one format.
+    #: JSON data that is particular to one format. Use it through `details_as` and `with_details`.
     details: Mapping[str, Any] = field(default_factory=dict)
 
     def signature(self, name: str | None = None) -> Signature:
@@ -68,6 +81,19 @@ class Interface:
             hint = did_you_mean(name, by_name)
             raise BuildError(f"the model has no signature `{name}`", hint=hint, code="unknown_signature")
         return by_name[name]
+
+    @property
+    def aliases(self) -> Mapping[str, str]:
+        """For each signature that repeats another, as Keras's `serve` does, the name of that other."""
+        return self.details_as(CommonDetails).aliases
+
+    def details_as(self, record: type[Record]) -> Record:
+        """Read `details` into a frozen dataclass, whose fields are JSON data and have defaults."""
+        return record(**known_fields(record, self.details))
+
+    def with_details(self, record: Any) -> Interface:
+        """A copy with this dataclass's fields added to `details`."""
+        return dataclasses.replace(self, details={**self.details, **dataclasses.asdict(record)})
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -82,7 +108,7 @@ class Interface:
             for entry in data["signatures"]
         )
         return cls(
-            **{**_fields(cls, data), "signatures": signatures, "state": _tensors(data.get("state", []))}
+            **{**known_fields(cls, data), "signatures": signatures, "state": _tensors(data.get("state", []))}
         )
 
     @classmethod
@@ -92,10 +118,4 @@ class Interface:
 
 
 def _tensors(entries: list[dict[str, Any]]) -> tuple[Tensor, ...]:
-    return tuple(Tensor(**_fields(Tensor, entry)) for entry in entries)
-
-
-def _fields(cls: type[Any], data: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys that `cls` knows, so that a field can be added without a new version."""
-    known = {field.name: data[field.name] for field in dataclasses.fields(cls) if field.name in data}
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in known.items()}
+    return tuple(Tensor(**known_fields(Tensor, entry)) for entry in entries)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from modelbuild import BuildError, Context, Runner
-from modelbuild_formats.calls import Call, CallWriter, read_calls, read_header
+from modelbuild_formats.calls import Call, CallsHeader, CallWriter, read_calls
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -47,11 +47,11 @@ class ModelRunner(Runner):
 
     def run(self, context: Context) -> None:
         samples = context.inputs["samples"]
-        header = read_header(samples)
+        header = CallsHeader.read(samples)
         with CallWriter(context.output) as results:
             try:
-                if header.get("unchecked"):
-                    raise CannotRun(header["unchecked"])
+                if header.unchecked:
+                    raise CannotRun(header.unchecked)
                 model = self.load(context)
                 for index, call in enumerate(read_calls(samples)):
                     if call.reset and index:
@@ -61,12 +61,12 @@ class ModelRunner(Runner):
                     except (BuildError, CannotRun, MemoryError):
                         raise
                     except Exception as error:
-                        if not header.get("keep_going"):
+                        if not header.keep_going:
                             raise _failure(call, error) from error
                         outputs = {}
                         results.header.setdefault("errors", {})[str(index)] = str(error).strip()
                     results.write(Call(call.signature, outputs, call.reset))
-                if header.get("timed") and "0" not in results.header.get("errors", ()):
+                if header.timed and "0" not in results.header.get("errors", ()):
                     results.header["seconds"] = _median_seconds(model, next(read_calls(samples)))
                 model.finish(context.output)
             except CannotRun as reason:

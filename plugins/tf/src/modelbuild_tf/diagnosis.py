@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from modelbuild import BuildError
+from modelbuild_formats import listed
 from modelbuild_tf.recognition import LENGTH, SAVED_MODEL_FILES, ZIP_MAGIC, archive_names, head, recognise
-from modelbuild_tf.wording import listed
 
 _EXPORT = "export the whole model, with `model.save('model.keras')` or `tf.saved_model.save`"
 _UNPACK = "unpack it, and name the model inside"

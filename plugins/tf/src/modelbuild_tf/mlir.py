@@ -9,7 +9,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from modelbuild import BuildError
-from modelbuild_tf.wording import cause
+from modelbuild_tf.errors import cause
 
 _DIAGNOSTIC = re.compile(r"^(?:-:(\d+:\d+)|.*?): error: (.*)", re.MULTILINE)
 

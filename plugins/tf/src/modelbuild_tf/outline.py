@@ -17,7 +17,7 @@ def outline(path: Path, format: str) -> dict[str, Any]:
         layers = Counter(layer["class_name"] for layer in keras_file.layers_of(config))
         return {"ops": layers, "details": {"keras_version": version, "class": config.get("class_name")}}
     if format == GRAPH_DEF:
-        graph = graph_def.parse(path.read_bytes(), path)
+        graph = graph_def.parse_graph_def(path.read_bytes(), path)
         placeholders = [node.name for node in graph.node if node.op == "Placeholder"]
         details = {"placeholders": placeholders, "likely_outputs": graph_def.likely_outputs(graph)}
         return {"ops": _ops(graph), "details": details}

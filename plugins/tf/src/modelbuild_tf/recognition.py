@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelbuild_formats import decode_text
 from modelbuild_tf.options import GRAPH_DEF, KERAS, MLIR, SAVED_MODEL
-from modelbuild_tf.text import decode
 
 HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 ZIP_MAGIC = b"PK\x03\x04"
@@ -43,7 +43,7 @@ def archive_names(path: Path) -> list[str] | None:
 
 
 def is_text_graph(start: bytes) -> bool:
-    return bool(_TEXT_GRAPH.match(decode(start, "ignore")))
+    return bool(_TEXT_GRAPH.match(decode_text(start, "ignore")))
 
 
 def recognise(path: Path) -> str | None:
@@ -58,7 +58,7 @@ def recognise(path: Path) -> str | None:
         return KERAS
     if _BINARY_GRAPH.match(start) or is_text_graph(start):
         return GRAPH_DEF
-    text = re.sub(r"(?m)^\s*//.*", "", decode(start, "ignore"))
+    text = re.sub(r"(?m)^\s*//.*", "", decode_text(start, "ignore"))
     if re.match(r'\s*("?(builtin\.)?module|"?func\b|[#!][\w.]+ =)', text):
         is_other_dialect = re.search(r'hlo\.[a-z_]+["\s(]+[%(d]|"tfl\.', text)
         is_plain = "tf.entry_function" in text or not re.search(r'hlo|= "?(?!arith|func)\w+\.', text)

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from modelbuild import BuildError, Context, Importer, Inspector, Stage, option
-from modelbuild_formats import Interface, LoadedModel, ModelRunner
-from modelbuild_tf import ENVIRONMENT, recognition, repairs
+from modelbuild_formats import LoadedModel, ModelRunner, Repairs
+from modelbuild_tf import ENVIRONMENT, recognition
+from modelbuild_tf.needs import Needs
 from modelbuild_tf.options import FORMATS, GRAPH_DEF, KERAS, MLIR, SAVED_MODEL, SourceOptions
 from modelbuild_tf.recognition import KerasHeader
-from modelbuild_tf.repairs import Repairs
+from modelbuild_tf.repairs import GRAPH_REPAIRS, KERAS_REPAIRS
 
-_NEEDS = ("static_batch", "static_loops", "no_loops", "float32")
 #: Errors of a sound file, which only lacks something that its target can give.
 _MENDED_BY_KEYS = (
     "ambiguous_outputs", "lambda_layer", "missing_custom_layer", "no_signature", "unknown_op",
@@ -40,27 +40,23 @@ class _LoadsSource(SourceOptions, Stage):
 
 
 @dataclass(frozen=True)
-class ImportModel(_LoadsSource, Importer):
+class ImportModel(Needs, _LoadsSource, Importer):
     """Import a SavedModel, a GraphDef, a Keras file or TensorFlow MLIR."""
 
     name = "tf.import"
     produces = "tf.model"
     writes = ("saved_model.pb", "interface.json")
     formats = FORMATS
-    repairs = repairs.NAMES
+    repairs = tuple(sorted(GRAPH_REPAIRS + KERAS_REPAIRS))
 
     upgrade_legacy: bool = option(True, "Rewrite control flow v1 as functions; if false, refuse it.")
-    static_batch: bool = option(False, "Pin an unknown batch to 1.", internal=True)
-    static_loops: bool = option(False, "Pin an unknown batch to 1 if a loop needs that.", internal=True)
-    no_loops: bool = option(False, "Unroll Keras RNNs.", internal=True)
-    float32: bool = option(False, "Compute in float32 in place of 16-bit floats.", internal=True)
 
     @classmethod
     def recognise(cls, path: Path) -> str | None:
         return recognition.recognise(path)
 
     def with_needs(self, needs: Mapping[str, Any], path: Path | None) -> Self:
-        wanted: dict[str, Any] = {name: bool(needs.get(name)) for name in _NEEDS}
+        wanted: dict[str, Any] = {need.name: bool(needs.get(need.name)) for need in dataclasses.fields(Needs)}
         wanted["static_loops"] &= not wanted["static_batch"]
         format = self.format or (path and self.recognise(path))
         if format:
@@ -93,8 +89,9 @@ class ImportModel(_LoadsSource, Importer):
         from modelbuild_tf.frozen.importing import import_source
         from modelbuild_tf.sources import load_source
 
-        made = Repairs(context, [name for name in _NEEDS if getattr(self, name)])
-        save(import_source(load_source(context.input, self, made), made, self.upgrade_legacy), context.output)
+        repairs = Repairs(context)
+        source = load_source(context.input, self, repairs, unroll=self.no_loops)
+        save(import_source(source, self, repairs, self.upgrade_legacy), context.output)
 
 
 @dataclass(frozen=True)
@@ -119,9 +116,9 @@ class RunModel(ModelRunner):
     preload = tools = ("tensorflow",)
 
     def load(self, context: Context) -> LoadedModel:
-        from modelbuild_tf.frozen.loading import load_model
+        from modelbuild_tf.frozen.loading import load
 
-        return load_model(context.input, Interface.read(context.input)).open()
+        return load(context.input)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from modelbuild_formats import Repairs
 from modelbuild_tf.graph.sessions import all_nodes, pruned
 from modelbuild_tf.options import SourceOptions
 from modelbuild_tf.recognition import EXAMPLE_PARSERS
-from modelbuild_tf.repairs import Repairs
 from modelbuild_tf.sources import graph_def, saved_model
 from modelbuild_tf.sources.source import Input
 
@@ -45,7 +45,7 @@ def _parses_examples(graph: tf.compat.v1.GraphDef, signature: Any) -> bool:
 
 
 def _graph_keys(path: Path) -> dict[str, Any]:
-    outputs = graph_def.likely_outputs(graph_def.parse(path.read_bytes(), path))
+    outputs = graph_def.likely_outputs(graph_def.parse_graph_def(path.read_bytes(), path))
     (entry,) = graph_def.load(path, SourceOptions(outputs=tuple(outputs)), Repairs()).entries
     return {
         "inputs": {name: _input_keys(name, port) for name, port in entry.inputs.items()},

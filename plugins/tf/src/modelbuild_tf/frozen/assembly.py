@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -13,6 +14,7 @@ from modelbuild_tf import op_defs
 from modelbuild_tf.analysis.aliases import find_aliases
 from modelbuild_tf.analysis.bounds import input_bounds
 from modelbuild_tf.analysis.comparability import unchecked_reason
+from modelbuild_tf.details import TfDetails
 from modelbuild_tf.frozen.model import FrozenModel, FrozenSignature, Variable
 from modelbuild_tf.graph import Node, Value
 from modelbuild_tf.graph.writing import GraphWriter
@@ -21,15 +23,13 @@ from modelbuild_tf.program import EntryGraph, Program
 from modelbuild_tf.sources.source import INPUT_VARIABLE
 
 
-def assemble(
-    program: Program, details: Mapping[str, Any], precision: str, repairs: Sequence[str]
-) -> FrozenModel:
+def assemble(program: Program, details: TfDetails, precision: str, repairs: Sequence[str]) -> FrozenModel:
     writer = GraphWriter()
     signatures = {signature.entry.name: _write(signature, writer) for signature in program.signatures}
     writer.add([*program.initializers, *program.state])
     state = sorted(program.state.items(), key=lambda item: item[0].name)
     nodes = program.nodes()
-    custom_ops = list(op_defs.custom(node.op for node in nodes).values())
+    custom_ops = tuple(op_defs.custom(node.op for node in nodes).values())
     interface = Interface(
         tuple(map(_describe, program.signatures)),
         state=tuple(
@@ -39,8 +39,7 @@ def assemble(
         precision=precision,
         unchecked=unchecked_reason(nodes),
         repairs=tuple(repairs),
-        details={"tags": [], **details, "op_defs": custom_ops, "aliases": find_aliases(program.signatures)},
-    )
+    ).with_details(replace(details, op_defs=custom_ops, aliases=find_aliases(program.signatures)))
     variables = tuple(Variable(node.name, writer.names[node], value) for node, value in state)
     initializers = tuple(writer.names[node] for node in program.initializers)
     return FrozenModel(writer.graph_def, interface, signatures, variables, initializers, writer.locations)

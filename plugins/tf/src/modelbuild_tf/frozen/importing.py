@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from modelbuild import BuildError
+from modelbuild_formats import Repairs, listed
 from modelbuild_tf.analysis.comparability import precision
 from modelbuild_tf.frozen.assembly import assemble
 from modelbuild_tf.frozen.model import FrozenModel
@@ -13,22 +14,28 @@ from modelbuild_tf.graph.reading import GraphReader
 from modelbuild_tf.lowering.control_flow import upgrade_control_flow
 from modelbuild_tf.lowering.inlining import inline_calls, inline_constant_branches
 from modelbuild_tf.lowering.resources import embed_assets, embed_resources
+from modelbuild_tf.lowering.shapes import infer_shapes
 from modelbuild_tf.lowering.simplification import simplify
+from modelbuild_tf.needs import Needs
 from modelbuild_tf.program import EntryGraph, Program
-from modelbuild_tf.repairs import Repairs, idle_dropout, idle_seed, mixed_float16, static_batch, tf1_variables
+from modelbuild_tf.repairs.idle_dropout import IdleDropout
+from modelbuild_tf.repairs.idle_seed import IdleSeed
+from modelbuild_tf.repairs.mixed_float16 import MixedFloat16
+from modelbuild_tf.repairs.static_batch import StaticBatch
+from modelbuild_tf.repairs.tf1_variables import Tf1Variables
 from modelbuild_tf.sources.source import Entry, Source
-from modelbuild_tf.wording import listed
 
 
 def import_source(
     source: Source,
+    needs: Needs,
     repairs: Repairs,
     upgrade_legacy: bool = True,
     edit: Callable[[Program], None] | None = None,
 ) -> FrozenModel:
     resources: dict[str, Node] = {}
     program = Program([_read(source, entry, resources) for entry in source.entries])
-    tf1_variables.repair(program.graphs, repairs)
+    repairs.apply(Tf1Variables(), program)
     for graph in program.graphs:
         upgrade_control_flow(graph, upgrade_legacy)
         inline_calls(graph)
@@ -38,14 +45,15 @@ def import_source(
     _tidy(program)
     source_precision = precision(program.nodes())
     embed_assets(program, source)
-    idle_dropout.repair(program, repairs)
-    idle_seed.repair(program, repairs)
-    mixed_float16.repair(program, source_precision, repairs)
+    repairs.apply(IdleDropout(), program)
+    repairs.apply(IdleSeed(), program)
+    if needs.float32:
+        repairs.apply(MixedFloat16(source_precision), program)
     if edit:
         edit(program)
     _tidy(program)
-    static_batch.repair(program, repairs)
-    return assemble(program, source.details, source_precision, repairs.names)
+    _settle_shapes(program, needs, repairs)
+    return assemble(program, source.details, source_precision, repairs.made)
 
 
 def _read(source: Source, entry: Entry, resources: dict[str, Node]) -> EntryGraph:
@@ -67,6 +75,19 @@ def _read(source: Source, entry: Entry, resources: dict[str, Node]) -> EntryGrap
             code="unsupported_signature",
         )
     return EntryGraph(entry, graph)
+
+
+def _settle_shapes(program: Program, needs: Needs, repairs: Repairs) -> None:
+    """Pin the batch where that is needed, and give every tensor its shape."""
+    if needs.static_batch:
+        stale = program.signatures
+        repairs.apply(StaticBatch("this target needs static shapes"), stale)
+    else:
+        looping = [signature for signature in program.signatures if infer_shapes(signature.graph)]
+        is_pinned = needs.static_loops and repairs.apply(StaticBatch("a loop needs it to be known"), looping)
+        stale = looping if is_pinned else []
+    for signature in stale:
+        infer_shapes(signature.graph)
 
 
 def _tidy(program: Program) -> None:

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from modelbuild_formats import Interface
+from modelbuild_formats import Interface, LoadedModel, Repairs
 from modelbuild_tf import op_defs
+from modelbuild_tf.details import TfDetails
 from modelbuild_tf.frozen.importing import import_source
 from modelbuild_tf.frozen.model import FrozenModel
+from modelbuild_tf.needs import Needs
 from modelbuild_tf.options import SourceOptions
 from modelbuild_tf.program import Program
-from modelbuild_tf.repairs import IDLE_DROPOUT, IDLE_SEED, Repairs
+from modelbuild_tf.repairs import GRAPH_REPAIRS
+from modelbuild_tf.repairs.tf1_variables import Tf1Variables
 from modelbuild_tf.sources import saved_model
 from modelbuild_tf.sources.source import Source
 
@@ -20,15 +23,25 @@ from modelbuild_tf.sources.source import Source
 def freeze(folder: Path, edit: Callable[[Program], None] | None = None) -> FrozenModel:
     """Load a `tf.model`, and register the OpDefs that it carries. `edit` may rewrite its nodes."""
     interface = Interface.read(folder)
-    # The import has made these repairs already, unless the target switched them off.
-    repairs = Repairs(off=(IDLE_DROPOUT, IDLE_SEED))
-    model = import_source(load_model(folder, interface), repairs, edit=edit)
+    # The import has made the repairs already, unless the target switched them off.
+    repairs = Repairs(off=set(GRAPH_REPAIRS) - {Tf1Variables.name})
+    model = import_source(_as_source(folder, interface), Needs(), repairs, edit=edit)
     return replace(model, interface=replace(interface, state=model.interface.state))
 
 
-def load_model(folder: Path, interface: Interface) -> Source:
+def load(folder: Path) -> LoadedModel:
+    """A `tf.model`, ready to be called in TensorFlow."""
+    return _as_source(folder, Interface.read(folder)).open()
+
+
+def register_ops(interface: Interface) -> None:
+    """Make a `tf.model`'s custom ops known to this process. `freeze` and `load` do this themselves."""
+    op_defs.register(interface.details_as(TfDetails).op_defs)
+
+
+def _as_source(folder: Path, interface: Interface) -> Source:
     """The SavedModel's signatures, with their inputs and outputs in the interface's order."""
-    op_defs.register(interface.details.get("op_defs", ()))
+    register_ops(interface)
     options = SourceOptions(signatures=tuple(signature.name for signature in interface.signatures))
     source = saved_model.load(folder, options, Repairs())
     source.entries = [

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from modelbuild_formats import Interface
+from modelbuild_tf.graph.sessions import all_nodes, pruned
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -61,3 +62,9 @@ class FrozenModel:
     #: The file's name and the line that made a node, where the source says. Keys are `node@function`,
     #: with no function for the main graph.
     locations: Mapping[str, tuple[str, int]] = field(default_factory=dict)
+
+    def ops(self, signature: str) -> set[str]:
+        """The kinds of op that one signature uses, in its functions too."""
+        return {
+            node.op for node in all_nodes(pruned(self.graph_def, self.signatures[signature].fetches.values()))
+        }

@@ -8,10 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from modelbuild import BuildError
+from modelbuild_formats import listed
 from modelbuild_tf.graph.nodes import Graph, Node, Value, default_attrs, op_def, placeholder
 from modelbuild_tf.graph.ops import TABLES, VARIABLES, has_effect
 from modelbuild_tf.private import FunctionDef, find_op_def
-from modelbuild_tf.wording import listed
 
 #: A file's name and a line, by `node@function`.
 Locations = Mapping[str, tuple[str, int]]
@@ -30,12 +30,17 @@ def split_tensor_name(name: str) -> tuple[str, int]:
 class GraphReader:
     """Makes nodes for those parts of a GraphDef that are asked for."""
 
-    def __init__(self, graph_def: tf.compat.v1.GraphDef, locations: Locations, resources: dict[str, Node]):
+    def __init__(
+        self,
+        graph_def: tf.compat.v1.GraphDef,
+        locations: Locations | None = None,
+        resources: dict[str, Node] | None = None,
+    ) -> None:
         """`resources` gathers one node for each variable and table, by its shared name."""
         self._node_defs = {node.name: node for node in graph_def.node}
         self._functions = {function.signature.name: function for function in graph_def.library.function}
-        self._locations = locations
-        self._resources = resources
+        self._locations = locations or {}
+        self._resources = {} if resources is None else resources
         self._calling: list[str] = []
         self._unknown_ops: dict[str, str] = {}
 

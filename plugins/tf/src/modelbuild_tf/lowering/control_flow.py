@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from modelbuild import BuildError
+from modelbuild_formats import listed
 from modelbuild_tf.graph import Graph, Node
 from modelbuild_tf.graph.ops import V1_CONTROL_FLOW
 from modelbuild_tf.lowering.conditionals import upgrade_conditionals
 from modelbuild_tf.lowering.loops import upgrade_loops
 from modelbuild_tf.lowering.tensor_arrays import replace_tensor_arrays
-from modelbuild_tf.wording import listed
 
 
 def upgrade_control_flow(graph: Graph, allowed: bool) -> None:

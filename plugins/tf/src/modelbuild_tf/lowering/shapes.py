@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from modelbuild import BuildError
+from modelbuild_tf.errors import cause
 from modelbuild_tf.graph import Graph, Node, Value, constant
 from modelbuild_tf.graph.nodes import SHAPES
 from modelbuild_tf.graph.ops import BRANCHES, CALLS, LOOPS, operands
-from modelbuild_tf.wording import cause
 
 _LARGEST_SHAPE_CONSTANT = 256
 _EMPTY_LISTS = {"TensorListReserve", "EmptyTensorList"}

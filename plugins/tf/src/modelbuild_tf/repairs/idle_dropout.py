@@ -6,27 +6,31 @@ After:  x * Fill(shape, 1)
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
+from modelbuild_formats import Repair, listed
 from modelbuild_tf.graph import Node, Value, constant
 from modelbuild_tf.graph.sessions import evaluate
 from modelbuild_tf.program import Program
-from modelbuild_tf.repairs import IDLE_DROPOUT, Repairs
-from modelbuild_tf.wording import listed
 
 
-def repair(program: Program, repairs: Repairs) -> None:
-    nodes = program.nodes()
-    if not any(node.op == "RandomUniform" for node in nodes) or not repairs.allowed(IDLE_DROPOUT):
-        return
-    masks = {node: draw for node in nodes if (draw := _draw_of_full_mask(node))}
-    for mask, draw in masks.items():
-        dtype, shape = mask.output.dtype, draw.inputs[0]
-        one = constant(f"{mask.name}/keep", True if dtype == tf.bool else 1, dtype)
-        mask.become("Fill", [shape, one.output], T=dtype, index_type=shape.dtype)
-    if masks:
-        names = listed((mask.name.rpartition("/")[0] or mask.name for mask in masks), 3)
-        repairs.made(IDLE_DROPOUT, f"removed the random numbers of {names}, where dropout keeps everything")
+class IdleDropout(Repair[Program, tuple[Node, Node]]):
+    """Each place is a mask and the RandomUniform that it is drawn from."""
+
+    name = "idle_dropout"
+
+    def find(self, program: Program) -> list[tuple[Node, Node]]:
+        return [(node, draw) for node in program.nodes() if (draw := _draw_of_full_mask(node))]
+
+    def rewrite(self, program: Program, masks: Sequence[tuple[Node, Node]]) -> str:
+        for mask, draw in masks:
+            dtype, shape = mask.output.dtype, draw.inputs[0]
+            one = constant(f"{mask.name}/keep", True if dtype == tf.bool else 1, dtype)
+            mask.become("Fill", [shape, one.output], T=dtype, index_type=shape.dtype)
+        names = listed((mask.name.rpartition("/")[0] or mask.name for mask, _ in masks), 3)
+        return f"removed the random numbers of {names}, where dropout keeps everything"
 
 
 def _draw_of_full_mask(node: Node) -> Node | None:

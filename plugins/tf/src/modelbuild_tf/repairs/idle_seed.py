@@ -8,26 +8,30 @@ After:  nothing
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from modelbuild_formats import Repair, listed
 from modelbuild_tf.graph import Graph, Node
 from modelbuild_tf.graph.ops import has_effect
 from modelbuild_tf.program import Program
-from modelbuild_tf.repairs import IDLE_SEED, Repairs
-from modelbuild_tf.wording import listed
 
 _SEED_NAME = "seed_generator_state"
 
 
-def repair(program: Program, repairs: Repairs) -> None:
-    seeds = [variable for variable in program.state if _SEED_NAME in variable.name]
-    idle = [seed for seed in seeds if not any(_matters(seed, graph) for graph in program.graphs)]
-    if not idle or not repairs.allowed(IDLE_SEED):
-        return
-    for node in program.nodes():
-        if any(_assigns(node, seed) for seed in idle):
-            node.forward()
-    for seed in idle:
-        del program.state[seed]
-    repairs.made(IDLE_SEED, f"removed {listed((seed.name for seed in idle), 3)}, which no result depends on")
+class IdleSeed(Repair[Program, Node]):
+    name = "idle_seed"
+
+    def find(self, program: Program) -> list[Node]:
+        seeds = [variable for variable in program.state if _SEED_NAME in variable.name]
+        return [seed for seed in seeds if not any(_matters(seed, graph) for graph in program.graphs)]
+
+    def rewrite(self, program: Program, seeds: Sequence[Node]) -> str:
+        for node in program.nodes():
+            if any(_assigns(node, seed) for seed in seeds):
+                node.forward()
+        for seed in seeds:
+            del program.state[seed]
+        return f"removed {listed((seed.name for seed in seeds), 3)}, which no result depends on"
 
 
 def _assigns(node: Node, variable: Node) -> bool:

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import re
 import shutil
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
 
 import h5py
 
-from modelbuild_tf.repairs import KERAS2_CONFIG, Repairs
+from modelbuild_formats import Repair
 
 _FUNCTION = re.compile(r'\{"module": "[\w.]+", "class_name": "function", "config": ("[^"]+")[^{}]*\}')
 
 
-def choose_keras(file_version: str, repairs: Repairs) -> ModuleType:
-    if file_version.startswith(("1.", "2")) and repairs.allowed(KERAS2_CONFIG):
-        repairs.made(KERAS2_CONFIG, f"loaded with Keras 2, because Keras {file_version} wrote the file")
-        return import_module("tf_keras")
-    return import_module("keras")
+class Keras2Config(Repair[str, str]):
+    """Its subject is the version of Keras that wrote the file."""
+
+    name = "keras2_config"
+
+    def find(self, version: str) -> list[str]:
+        return [version] if version.startswith(("1.", "2")) else []
+
+    def rewrite(self, version: str, places: Sequence[str]) -> str:
+        return f"loaded with Keras 2, because Keras {version} wrote the file"
 
 
 def name_functions(path: Path, repaired: Path) -> bool:

@@ -6,36 +6,43 @@ After:  x -> Conv2D(float) <- kernel
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 import tensorflow as tf
 
+from modelbuild_formats import Repair, listed
 from modelbuild_tf.graph import Node, constant
 from modelbuild_tf.program import Program
-from modelbuild_tf.repairs import MIXED_FLOAT16, Repairs
 
 _NARROW = {tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum}
 _FLOAT32 = tf.float32.as_datatype_enum
-# The types of these are not a matter of precision.
 _UNTOUCHABLE = {"Bitcast", "DecodeRaw", "XlaCallModule"}
 
 
-def repair(program: Program, precision: str, repairs: Repairs) -> None:
-    if (
-        "float32" not in repairs.needs
-        or precision not in ("float16", "bfloat16")
-        or not repairs.allowed(MIXED_FLOAT16)
-    ):
-        return
-    nodes = program.nodes()
-    if any(node.op in _UNTOUCHABLE and _narrow_attrs(node) for node in nodes):
-        return
-    for node in nodes:
-        _widen(node)
-    for variable, value in program.state.items():
-        program.state[variable] = (
-            value.astype(np.float32) if variable.attrs["dtype"].type == _FLOAT32 else value
-        )
-    repairs.made(MIXED_FLOAT16, f"computes in float32 what the source computes in {precision}")
+@dataclass(frozen=True)
+class MixedFloat16(Repair[Program, Node]):
+    name = "mixed_float16"
+
+    #: The lowest float type that the source computes in.
+    precision: str
+
+    def find(self, program: Program) -> list[Node]:
+        is_narrow = self.precision in ("float16", "bfloat16")
+        return [node for node in program.nodes() if is_narrow and _narrow_attrs(node)]
+
+    def why_not(self, program: Program, nodes: Sequence[Node]) -> str | None:
+        fixed = [node.name for node in nodes if node.op in _UNTOUCHABLE]
+        return f"the type of {listed(fixed, 3)} is not a matter of precision" if fixed else None
+
+    def rewrite(self, program: Program, nodes: Sequence[Node]) -> str:
+        for node in nodes:
+            _widen(node)
+        for variable, value in program.state.items():
+            if variable.attrs["dtype"].type == _FLOAT32:
+                program.state[variable] = value.astype(np.float32)
+        return f"computes in float32 what the source computes in {self.precision}"
 
 
 def _narrow_attrs(node: Node) -> list[str]:

@@ -6,28 +6,30 @@ After:  x [1, 12, 4] -> While, collecting [1, 8]
 
 from __future__ import annotations
 
-from modelbuild_tf.lowering.shapes import infer_shapes
-from modelbuild_tf.program import Program
-from modelbuild_tf.repairs import STATIC_BATCH, Repairs
-from modelbuild_tf.wording import listed
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from modelbuild_formats import Repair, listed
+from modelbuild_tf.graph import Node
+from modelbuild_tf.program import EntryGraph
 
 
-def repair(program: Program, repairs: Repairs) -> None:
-    """Also leaves every tensor with its shape, whether or not it pins anything."""
-    pinned: list[str] = []
-    always = "static_batch" in repairs.needs
-    for signature in program.signatures:
-        wanted = always or (infer_shapes(signature.graph) and "static_loops" in repairs.needs)
-        shapes = {name: node.output.shape for name, node in signature.inputs.items()}
-        unknown = [name for name, shape in shapes.items() if shape.rank and shape[0] is None]
-        if not wanted or not repairs.allowed(STATIC_BATCH):
-            unknown = []
-        for name in unknown:
-            shape = [1, *shapes[name][1:]]
-            signature.inputs[name].set(shape=shape, _output_shapes=[shape])
-        if always or unknown:
-            infer_shapes(signature.graph)
-        pinned += unknown
-    if pinned:
-        reason = "this target needs static shapes" if always else "a loop needs it to be known"
-        repairs.made(STATIC_BATCH, f"pinned the batch of {listed(pinned)} to 1, because {reason}")
+@dataclass(frozen=True)
+class StaticBatch(Repair[Sequence[EntryGraph], tuple[str, Node]]):
+    """Each place is an input's name and its Placeholder. Shapes must be inferred again afterwards."""
+
+    name = "static_batch"
+
+    reason: str
+
+    def find(self, signatures: Sequence[EntryGraph]) -> list[tuple[str, Node]]:
+        inputs = (port for signature in signatures for port in signature.inputs.items())
+        return [
+            (name, node) for name, node in inputs if (shape := node.output.shape).rank and shape[0] is None
+        ]
+
+    def rewrite(self, signatures: Sequence[EntryGraph], inputs: Sequence[tuple[str, Node]]) -> str:
+        for _, node in inputs:
+            shape = [1, *node.output.shape[1:]]
+            node.set(shape=shape, _output_shapes=[shape])
+        return f"pinned the batch of {listed(name for name, _ in inputs)} to 1, because {self.reason}"

@@ -11,35 +11,36 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from modelbuild import BuildError
-from modelbuild_tf.graph import Graph, Node, Value
+from modelbuild_formats import Repair, counted
+from modelbuild_tf.graph import Node, Value
 from modelbuild_tf.graph.nodes import op_def
 from modelbuild_tf.graph.ops import REFERENCE_VARIABLES
-from modelbuild_tf.repairs import TF1_VARIABLES, Repairs
-from modelbuild_tf.wording import counted, listed
+from modelbuild_tf.program import Program
 
 _CARRIERS = {"RefIdentity": "Identity", "RefSwitch": "Switch", "RefEnter": "Enter"}
 _ASSIGNMENTS = {"Assign", "AssignAdd", "AssignSub"}
 _SCATTERS = {f"Scatter{kind}" for kind in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max")}
 
 
-def repair(graphs: Sequence[Graph], repairs: Repairs) -> None:
-    variables = {node: None for graph in graphs for node in graph.nodes() if node.op in REFERENCE_VARIABLES}
-    if not variables:
-        return
-    names = listed((node.name for node in variables), 3)
-    repairs.require(TF1_VARIABLES, f"the model has TensorFlow 1 reference variables: {names}")
-    # Each node whose outputs are now handles, with the type of the variable's value.
-    handles = {variable: variable.output.dtype for variable in variables}
-    for variable, dtype in handles.items():
-        shared_name = variable.attrs["shared_name"].s or variable.name
-        variable.become(
-            "VarHandleOp", [], dtype=dtype, shape=variable.attrs["shape"].shape, shared_name=shared_name
-        )
-    for graph in graphs:
-        for node in graph.nodes():
-            _rewrite(node, handles)
-        graph.results = [_read(value, handles, []) for value in graph.results]
-    repairs.made(TF1_VARIABLES, f"replaced {counted(len(variables), 'reference variable')} of TensorFlow 1")
+class Tf1Variables(Repair[Program, Node]):
+    name = "tf1_variables"
+    required_because = "the model has TensorFlow 1 reference variables"
+
+    def find(self, program: Program) -> list[Node]:
+        return [node for node in program.nodes() if node.op in REFERENCE_VARIABLES]
+
+    def rewrite(self, program: Program, variables: Sequence[Node]) -> str:
+        # Each node whose outputs are now handles, with the type of the variable's value.
+        handles = {variable: variable.output.dtype for variable in variables}
+        for variable, dtype in handles.items():
+            shared_name = variable.attrs["shared_name"].s or variable.name
+            shape = variable.attrs["shape"].shape
+            variable.become("VarHandleOp", [], dtype=dtype, shape=shape, shared_name=shared_name)
+        for graph in program.graphs:
+            for node in graph.nodes():
+                _rewrite(node, handles)
+            graph.results = [_read(value, handles, []) for value in graph.results]
+        return f"replaced {counted(len(variables), 'reference variable')} of TensorFlow 1"
 
 
 def _rewrite(node: Node, handles: dict[Node, tf.DType]) -> None:

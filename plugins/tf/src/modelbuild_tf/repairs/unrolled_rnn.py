@@ -6,27 +6,36 @@ After:  cell -> cell -> ... -> cell, all on the same weights
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.repairs import UNROLLED_RNN, Repairs
-from modelbuild_tf.wording import listed
+from modelbuild_formats import Repair, listed
 
 
-@contextmanager
-def repair(model: Any, repairs: Repairs) -> Iterator[None]:
-    """Trace the model inside this block."""
-    unrolled: list[str] = []
-    if "no_loops" in repairs.needs and repairs.allowed(UNROLLED_RNN):
-        for layer in model._flatten_layers():
-            if hasattr(layer, "cell") and getattr(layer, "unroll", True) is False:
-                _unroll_if_possible(layer, unrolled)
-    yield
-    if unrolled:
-        repairs.made(UNROLLED_RNN, f"unrolled {listed(unrolled)}, because this target cannot have loops")
+@dataclass(frozen=True)
+class UnrolledRnn(Repair[Any, Any]):
+    """Edits a Keras model. Each place is a recurrent layer."""
+
+    name = "unrolled_rnn"
+
+    #: Traces the model.
+    trace: Callable[[], object]
+
+    def find(self, model: Any) -> list[Any]:
+        layers = model._flatten_layers()
+        return [
+            layer for layer in layers if hasattr(layer, "cell") and getattr(layer, "unroll", True) is False
+        ]
+
+    def rewrite(self, model: Any, layers: Sequence[Any]) -> str | None:
+        unrolled: list[str] = []
+        for layer in layers:
+            _unroll_if_possible(layer, unrolled)
+        self.trace()
+        return f"unrolled {listed(unrolled)}, because this target cannot have loops" if unrolled else None
 
 
 def _unroll_if_possible(layer: Any, unrolled: list[str]) -> None:

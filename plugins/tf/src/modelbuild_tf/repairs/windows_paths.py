@@ -9,35 +9,40 @@ from __future__ import annotations
 import io
 import zipfile
 import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 
+from modelbuild_formats import Repair
 from modelbuild_tf.diagnosis import damaged
-from modelbuild_tf.repairs import WINDOWS_PATHS, Repairs
-from modelbuild_tf.wording import cause
+from modelbuild_tf.errors import cause
 
 _WEIGHTS = "model.weights.h5"
 
 
-def repair(path: Path, repaired: Path, repairs: Repairs) -> bool:
-    """Write a copy of the archive at `repaired`, if it needs one."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if not _has_backslashes(archive):
-                return False
-            members = {name.replace("\\", "/"): archive.read(name) for name in archive.namelist()}
-    except (OSError, zipfile.BadZipFile, zlib.error) as error:
-        raise damaged(path, cause(error)) from error
-    repairs.require(
-        WINDOWS_PATHS, f"{path} was saved on Windows, with backslashes in the paths of its weights"
-    )
-    members[_WEIGHTS] = _with_slashes(members[_WEIGHTS])
-    with zipfile.ZipFile(repaired, "w") as archive:
-        for name, content in members.items():
-            archive.writestr(name, content)
-    repairs.made(WINDOWS_PATHS, "turned the backslashes in the paths of the weights into slashes")
-    return True
+@dataclass(frozen=True)
+class WindowsPaths(Repair[Path, Path]):
+    name = "windows_paths"
+    required_because = "the file was saved on Windows, with backslashes in the paths of its weights"
+
+    #: Where to write the mended archive.
+    repaired: Path
+
+    def find(self, path: Path) -> list[Path]:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                return [path] if _has_backslashes(archive) else []
+        except (OSError, zipfile.BadZipFile, zlib.error) as error:
+            raise damaged(path, cause(error)) from error
+
+    def rewrite(self, path: Path, places: Sequence[Path]) -> str:
+        with zipfile.ZipFile(path) as old, zipfile.ZipFile(self.repaired, "w") as new:
+            for name in old.namelist():
+                content = old.read(name)
+                new.writestr(name.replace("\\", "/"), _with_slashes(content) if name == _WEIGHTS else content)
+        return "turned the backslashes in the paths of the weights into slashes"
 
 
 def _has_backslashes(archive: zipfile.ZipFile) -> bool:

@@ -6,19 +6,18 @@ from importlib import import_module
 from pathlib import Path
 
 from modelbuild import BuildError, File
+from modelbuild_formats import Repairs, decode_text
 from modelbuild_tf import op_defs
 from modelbuild_tf.diagnosis import diagnose
 from modelbuild_tf.options import GRAPH_DEF, KERAS, MLIR, SAVED_MODEL, SourceOptions
 from modelbuild_tf.recognition import recognise
-from modelbuild_tf.repairs import Repairs
 from modelbuild_tf.sources.selection import select
 from modelbuild_tf.sources.source import Source
-from modelbuild_tf.text import decode
 
 _LOADERS = {SAVED_MODEL: "saved_model", GRAPH_DEF: "graph_def", KERAS: "keras_model", MLIR: "mlir.module"}
 
 
-def load_source(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
+def load_source(path: Path, options: SourceOptions, repairs: Repairs, unroll: bool = False) -> Source:
     found = recognise(path)
     if found is None and (fault := diagnose(path)):
         raise fault
@@ -31,9 +30,10 @@ def load_source(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
         )
     options.check_keys(format)
     op_defs.register(
-        decode(entry.path.read_bytes(), "replace") if isinstance(entry, File) else entry
+        decode_text(entry.path.read_bytes()) if isinstance(entry, File) else entry
         for entry in options.op_defs
     )
-    source: Source = import_module(f"{__name__}.{_LOADERS[format]}").load(path, options, repairs)
+    load = import_module(f"{__name__}.{_LOADERS[format]}").load
+    source: Source = load(path, options, repairs, unroll) if format == KERAS else load(path, options, repairs)
     source.entries = select(source.entries, options)
     return source

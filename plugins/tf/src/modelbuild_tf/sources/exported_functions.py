@@ -10,9 +10,9 @@ from typing import Any
 import tensorflow as tf
 
 from modelbuild import BuildError
+from modelbuild_tf.errors import cause
 from modelbuild_tf.graph.writing import Names
 from modelbuild_tf.sources.traced import TracedSource, name_outputs
-from modelbuild_tf.wording import cause
 
 _KERAS_INTERNALS = {
     "keras_api",

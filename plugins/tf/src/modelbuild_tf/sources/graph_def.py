@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild import BuildError, did_you_mean
+from modelbuild_formats import Repairs, listed
 from modelbuild_tf import op_defs
 from modelbuild_tf.graph import Node, constant, placeholder
 from modelbuild_tf.graph.nodes import SHAPES
@@ -21,12 +22,10 @@ from modelbuild_tf.lowering.resources import refuse_too_large
 from modelbuild_tf.options import InputSpec, SourceOptions
 from modelbuild_tf.private import find_op_def
 from modelbuild_tf.recognition import head, is_text_graph
-from modelbuild_tf.repairs import Repairs
 from modelbuild_tf.sources.protos import parse_proto, read_locations
 from modelbuild_tf.sources.selection import declared_dtype, short_name
 from modelbuild_tf.sources.session import SessionSource, Startup
 from modelbuild_tf.sources.source import Entry, Input, Source
-from modelbuild_tf.wording import listed
 
 _PLACEHOLDERS = {"Placeholder", "PlaceholderV2", "LegacyFedInput"}
 _NOT_RESULTS = re.compile(r"(Ref)?(Switch|Exit|Enter)$|Assign|Apply|Restore|.*Summary")
@@ -34,14 +33,18 @@ _NOT_RESULTS = re.compile(r"(Ref)?(Switch|Exit|Enter)$|Assign|Apply|Restore|.*Su
 _LAST_VERSION_WITHOUT_SCALARS = 21
 
 
-def parse(data: bytes, name: Path | str) -> tf.compat.v1.GraphDef:
+def parse_graph_def(data: bytes, name: Path | str) -> tf.compat.v1.GraphDef:
+    """Parse the binary or the text form. Errors call the file `name`."""
     return parse_proto(data, tf.compat.v1.GraphDef(), name, is_text_graph(data[: 1 << 16]))
+
+
+parse = parse_graph_def
 
 
 def load(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
     if not is_text_graph(head(path)):
         refuse_too_large(path.stat().st_size)
-    graph_def = parse(path.read_bytes(), path)
+    graph_def = parse_graph_def(path.read_bytes(), path)
     if any(node.op == op_defs.DETECTION for node in graph_def.node):
         op_defs.register([op_defs.detection_op_def()])
     specs = {short_name(name): spec for name, spec in options.inputs.items()}

@@ -10,6 +10,7 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,11 +19,12 @@ import h5py
 import tensorflow as tf
 
 from modelbuild import BuildError, PythonFile
+from modelbuild_formats import Repairs, listed
 from modelbuild_tf.diagnosis import damaged, refuse_placeholder
+from modelbuild_tf.errors import cause
 from modelbuild_tf.private import quick_keras_loading
 from modelbuild_tf.recognition import HDF5_MAGIC, head
-from modelbuild_tf.repairs import Repairs, keras2_config, windows_paths
-from modelbuild_tf.wording import cause, listed
+from modelbuild_tf.repairs import keras2_config, windows_paths
 
 OWN_MODULES = {"keras", "tf_keras", "tensorflow"}
 _UNKNOWN_OBJECT = re.compile(r"(?:Unknown [\w ]+:|Could not (?:locate \w+|interpret [\w ]+:)) '?([\w>]+)")
@@ -34,7 +36,7 @@ _Entries = Sequence[dict[str, Any]]
 def load_model(path: Path, python: Sequence[PythonFile], repairs: Repairs, scratch: Path) -> Any:
     is_hdf5 = _is_hdf5(path)
     version, config = read_config(path)
-    keras = keras2_config.choose_keras(version, repairs)
+    keras = import_module("tf_keras" if repairs.apply(keras2_config.Keras2Config(), version) else "keras")
     entries = list(_objects(config))
     _refuse_bytecode(entries)
     objects = _custom_objects(python, keras)
@@ -47,7 +49,7 @@ def load_model(path: Path, python: Sequence[PythonFile], repairs: Repairs, scrat
     if is_hdf5:
         is_copied = keras.__name__ == "tf_keras" and keras2_config.name_functions(path, named)
     else:
-        is_copied = path.is_file() and windows_paths.repair(path, named, repairs)
+        is_copied = path.is_file() and repairs.apply(windows_paths.WindowsPaths(named), path)
     if not is_copied:
         named.symlink_to(path.absolute())
     try:

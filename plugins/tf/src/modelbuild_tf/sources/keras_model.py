@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 import tempfile
@@ -13,16 +14,17 @@ from typing import Any
 import tensorflow as tf
 
 from modelbuild import BuildError
+from modelbuild_formats import Repairs
+from modelbuild_tf.errors import cause
 from modelbuild_tf.options import InputSpec, SourceOptions
-from modelbuild_tf.repairs import Repairs, unrolled_rnn
+from modelbuild_tf.repairs.unrolled_rnn import UnrolledRnn
 from modelbuild_tf.sources.keras_file import OWN_MODULES, load_model
 from modelbuild_tf.sources.selection import declared_dtype, refined_shape, require_known
 from modelbuild_tf.sources.source import Source
 from modelbuild_tf.sources.traced import TracedSource, name_outputs
-from modelbuild_tf.wording import cause
 
 
-def load(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
+def load(path: Path, options: SourceOptions, repairs: Repairs, unroll: bool) -> Source:
     with tempfile.TemporaryDirectory() as scratch:
         model = load_model(path, options.python, repairs, Path(scratch))
     _fix_seeds(model)
@@ -45,13 +47,19 @@ def load(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
     loaded = set(map(id, variables))
     names = {id(variable.value.handle): variable.path for variable in variables if hasattr(variable, "path")}
     source = TracedSource([], model, names, has_user_code=bool(options.python))
+
+    @functools.cache
+    def trace() -> None:
+        try:
+            source.trace("serving_default", call, specs)
+        except tf.errors.OperatorNotAllowedInGraphError:
+            _convert_python_control_flow(model)
+            source.trace("serving_default", call, specs)
+
     try:
-        with unrolled_rnn.repair(model, repairs):
-            try:
-                source.trace("serving_default", call, specs)
-            except tf.errors.OperatorNotAllowedInGraphError:
-                _convert_python_control_flow(model)
-                source.trace("serving_default", call, specs)
+        if unroll:
+            repairs.apply(UnrolledRnn(trace), model)
+        trace()
     except Exception as error:
         given = ", ".join(f"{name} {spec.dtype.name} {spec.shape}" for name, spec in specs.items())
         raise BuildError(

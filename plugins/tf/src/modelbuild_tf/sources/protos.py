@@ -9,10 +9,10 @@ from typing import Any
 from google.protobuf import message, text_format
 
 from modelbuild import BuildError
+from modelbuild_formats import decode_text
 from modelbuild_tf.diagnosis import damaged
 from modelbuild_tf.graph.reading import Locations
 from modelbuild_tf.private import GraphDebugInfo
-from modelbuild_tf.text import decode
 
 _LIBRARY = re.compile(
     r"[\\/](site-packages|dist-packages|lib[\\/]python[\d.]*|tensorflow[\\/]python)[\\/]|^<"
@@ -22,7 +22,7 @@ _LIBRARY = re.compile(
 def parse_proto(data: bytes, proto: Any, name: Path | str, is_text: bool) -> Any:
     try:
         if is_text:
-            return text_format.Parse(decode(data, "replace"), proto, allow_unknown_extension=True)
+            return text_format.Parse(decode_text(data), proto, allow_unknown_extension=True)
         proto.ParseFromString(data)
     except message.DecodeError as error:
         raise damaged(name, f"it is not a whole {proto.DESCRIPTOR.name}") from error
@@ -36,7 +36,7 @@ def parse_proto(data: bytes, proto: Any, name: Path | str, is_text: bool) -> Any
 
 def read_locations(path: Path) -> Locations:
     data = path.read_bytes()
-    is_text = re.match(r"(?:\s|#[^\n]*\n)*+(files|traces|frames_by_id)\b", decode(data[:4096], "ignore"))
+    is_text = re.match(r"(?:\s|#[^\n]*\n)*+(files|traces|frames_by_id)\b", decode_text(data[:4096], "ignore"))
     info = parse_proto(data, GraphDebugInfo(), path, bool(is_text))
     traces = dict(info.traces) | {key: info.traces_by_id[id] for key, id in info.name_to_trace_id.items()}
     locations = {}

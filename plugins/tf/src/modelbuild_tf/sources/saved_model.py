@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
 from modelbuild import BuildError
+from modelbuild_formats import Repairs
 from modelbuild_tf import op_defs
 from modelbuild_tf.diagnosis import damaged, refuse_placeholder
 from modelbuild_tf.graph.sessions import ancestors
 from modelbuild_tf.options import GRAPH_DEF, SourceOptions
 from modelbuild_tf.private import AssetFileDef, SavedModel, find_op_def
 from modelbuild_tf.recognition import SAVED_MODEL_FILES, recognise
-from modelbuild_tf.repairs import Repairs, unset_weights
+from modelbuild_tf.repairs.unset_weights import UnsetWeights
 from modelbuild_tf.sources.exported_functions import exported_function_names, load_exported_functions
 from modelbuild_tf.sources.protos import parse_proto, read_locations
 from modelbuild_tf.sources.selection import require_known
@@ -54,7 +56,7 @@ def load(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
         if (restore := _restore(path, meta_graph)) and restore[0].fault:
             raise restore[0].fault
         source = load_exported_functions(path, meta_graph, names or functions)
-    source.details["tags"] = sorted(meta_graph.meta_info_def.tags)
+    source.details = replace(source.details, tags=tuple(sorted(meta_graph.meta_info_def.tags)))
     source.assets = list(_asset_feeds(path, meta_graph).values())
     return source
 
@@ -104,7 +106,7 @@ def _load_signatures(path: Path, meta_graph: Any, names: Sequence[str], repairs:
     feeds = _asset_feeds(path, meta_graph)
     startup = [*restore, *(Startup(target, feeds) for target in _initializers(meta_graph))]
     used = ancestors(graph_def, (tensor for entry in entries for tensor in entry.outputs.values()))
-    unset_weights.repair(graph_def, used, ancestors(graph_def, (step.target for step in startup)), repairs)
+    repairs.apply(UnsetWeights(used, ancestors(graph_def, (step.target for step in startup))), graph_def)
     locations = read_locations(path / DEBUG_INFO) if (path / DEBUG_INFO).is_file() else {}
     return SessionSource(entries, graph_def, startup, locations)
 

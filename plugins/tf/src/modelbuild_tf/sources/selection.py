@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild import BuildError, did_you_mean
+from modelbuild_formats import listed
 from modelbuild_tf.options import InputSpec, SourceOptions
 from modelbuild_tf.sources.source import Entry, Input
-from modelbuild_tf.wording import listed
 
 _DTYPE_NAMES = ["bool", "string", "float16", "bfloat16", "float32", "float64", "complex64", "complex128"] + [
     f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)

@@ -12,7 +12,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from modelbuild import BuildError
-from modelbuild_formats import LoadedModel
+from modelbuild_formats import LoadedModel, listed
+from modelbuild_tf.errors import cause
 from modelbuild_tf.graph import Node
 from modelbuild_tf.graph.ops import REFERENCE_VARIABLES, TABLES, VARIABLES, writes_files
 from modelbuild_tf.graph.reading import Locations
@@ -26,7 +27,6 @@ from modelbuild_tf.graph.sessions import (
 )
 from modelbuild_tf.sources.checkpoint import read_variables
 from modelbuild_tf.sources.source import Entry, Source, failed_call
-from modelbuild_tf.wording import cause, listed
 
 
 @dataclass(frozen=True)

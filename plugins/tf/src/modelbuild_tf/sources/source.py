@@ -12,9 +12,10 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from modelbuild_formats import CannotRun, LoadedModel
+from modelbuild_tf.details import TfDetails
+from modelbuild_tf.errors import cause
 from modelbuild_tf.graph import Node
 from modelbuild_tf.graph.reading import Locations
-from modelbuild_tf.wording import cause
 
 #: Starts the shared name of a variable that stands for an input of kind `resource`.
 INPUT_VARIABLE = "input_variable/"
@@ -51,8 +52,7 @@ class Entry:
 @dataclass
 class Source:
     entries: list[Entry]
-    #: For the interface's `details`.
-    details: dict[str, Any] = field(default_factory=dict, kw_only=True)
+    details: TfDetails = field(default_factory=TfDetails, kw_only=True)
     #: The files that the model may read, by the path that it has for each.
     assets: Sequence[bytes] = field(default=(), kw_only=True)
 

@@ -10,24 +10,23 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild import BuildError
+from modelbuild_formats import Repairs, decode_text, listed
+from modelbuild_tf.details import TfDetails
 from modelbuild_tf.graph import Graph, Node, Value, constant, placeholder
 from modelbuild_tf.graph.writing import GraphWriter, Names
 from modelbuild_tf.lowering.freezing import written_variables
 from modelbuild_tf.options import InputSpec, SourceOptions
-from modelbuild_tf.repairs import Repairs
 from modelbuild_tf.sources.mlir.functions import FunctionReader
 from modelbuild_tf.sources.mlir.parsing import Op, entries, parse_module, respelled
 from modelbuild_tf.sources.mlir.values import TensorType, symbols, tensor_proto, tensor_type
 from modelbuild_tf.sources.selection import declared_dtype, refined_shape, require_known, short_name
 from modelbuild_tf.sources.session import SessionSource, Startup
 from modelbuild_tf.sources.source import INPUT_VARIABLE, Entry, Input, Source
-from modelbuild_tf.text import decode
-from modelbuild_tf.wording import listed
 
 
 def load(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
     try:
-        return _Module(respelled(decode(path.read_bytes(), "replace")), str(path), options).source()
+        return _Module(respelled(decode_text(path.read_bytes())), str(path), options).source()
     except ValueError as error:
         hint = "use TensorFlow's own ops and types"
         raise BuildError(f"{path} cannot be imported: {error}", hint=hint, code="unsupported_op") from error
@@ -62,7 +61,7 @@ class _Module:
             self._startup.append(Node.make(name, "NoOp", after=self._read(name, {}).effects))
         self._writer.add(self._startup)
         startup = [Startup(self._writer.names[node]) for node in self._startup]
-        details = {"port_attributes": self._port_attributes} if self._port_attributes else {}
+        details = TfDetails(port_attributes=self._port_attributes)
         return SessionSource(found, self._writer.graph_def, startup, self._writer.locations, details=details)
 
     def _exported(self) -> dict[str, str]:
