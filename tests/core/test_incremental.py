@@ -29,7 +29,7 @@ def test_a_repeated_build_imports_almost_nothing_and_says_the_same(toy):
     toy.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     short_path = toy.build("//:a")
     imported = {line.rpartition("|")[2].strip() for line in short_path.stderr.splitlines()}
-    assert "modelbuild.shortcut.record" in imported
+    assert "modelbuild.base.record" in imported
     assert not imported & {"pluggy", "yaml", "rich", "sqlite3", "argparse", "dataclasses"}
     assert short_path.json == full_path
 

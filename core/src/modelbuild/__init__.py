@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from modelbuild.api.planning import Backend, Output, Plan
     from modelbuild.api.sizes import parse_size, size_text
     from modelbuild.api.stages import Exporter, Importer, Inspector, Pass, Runner, Stage
-    from modelbuild.shortcut.terminal import print_json
+    from modelbuild.base.terminal import print_json
     from modelbuild.workers.executor import LocalExecutor
 
 __all__ = [
@@ -37,7 +37,7 @@ __all__ = [
 
 _HOMES = (
     "api.errors", "api.options", "api.context", "api.stages", "api.planning", "api.commands",
-    "api.execution", "api.hookspecs", "api.sizes", "shortcut.terminal", "workers.executor",
+    "api.execution", "api.hookspecs", "api.sizes", "base.terminal", "workers.executor",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -4,7 +4,8 @@ import io
 import os
 import sys
 
-from modelbuild.shortcut import record, summary, terminal
+from modelbuild.base import record, terminal
+from modelbuild.shortcut import summary
 
 
 def main() -> None:

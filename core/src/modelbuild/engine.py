@@ -13,7 +13,7 @@ from modelbuild.load.workspace import WORKSPACE_KEYS, Workspace
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.registry import Registry
 from modelbuild.store.store import Store, TemporaryStore
-from modelbuild.world import World
+from modelbuild.tracker import Tracker
 
 
 class Engine:
@@ -23,20 +23,20 @@ class Engine:
         #: The cache, when it cannot be written and `store` only stands in for it.
         self.read_only_store: Store | None = None
         self.store = self._open_store()
-        self.world = World(self.store.database)
-        self.code = InstalledCode(self.world, self.store.database)
-        self.registry = Registry(self.world, self.code)
+        self.tracker = Tracker(self.store.database)
+        self.code = InstalledCode(self.tracker, self.store.database)
+        self.registry = Registry(self.tracker, self.code)
         self.registry.load_installed()
         # Held back: commands that need no workspace must work inside a broken one.
         self._workspace_error: BuildError | None = None
-        self._workspace = Workspace(self.world, Path.cwd())
+        self._workspace = Workspace(self.tracker, Path.cwd())
         try:
             self._load_workspace_plugins()
         except BuildError as error:
             self._workspace_error = error
         self.warnings += self.registry.faults
         if self.registry.faults:  # Whatever mends a plugin may be a file that nothing has recorded.
-            self.world.record.reusable = False
+            self.tracker.record.reusable = False
 
     @property
     def root(self) -> Path:

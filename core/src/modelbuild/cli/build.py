@@ -5,13 +5,14 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from modelbuild.api.errors import BuildError, UsageError
+from modelbuild.base import record, terminal
+from modelbuild.base.record import Record
+from modelbuild.base.stamps import Stamp, confinement
 from modelbuild.cli.command import CoreCommand
 from modelbuild.load.labels import Label
 from modelbuild.run.outcomes import TargetOutcome
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut import record, summary, terminal
-from modelbuild.shortcut.record import Record
-from modelbuild.shortcut.stamps import Stamp, confinement
+from modelbuild.shortcut import summary
 
 #: A record that still holds but for some targets, and their labels.
 Partial = tuple[Record, list[str]]
@@ -46,7 +47,7 @@ class Build(CoreCommand):
             from modelbuild.cli.watch import watch
 
             return watch([argument for argument in self._arguments if argument != "--watch"])
-        seen = session.engine.world.record
+        seen = session.engine.tracker.record
         try:
             outcomes, result = session.build_labels(self._labels(session, arguments.patterns))
         except BuildError:
@@ -67,7 +68,7 @@ class Build(CoreCommand):
         if self._partial is None:
             return session.select(patterns)
         previous, stale = self._partial
-        session.engine.world.record.inherit(previous)
+        session.engine.tracker.record.inherit(previous)
         for message in previous.warnings:
             session.warn(message)
         return dict.fromkeys(Label(*text[2:].rsplit(":", 1)) for text in stale)

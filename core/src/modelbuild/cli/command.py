@@ -8,10 +8,10 @@ from typing import Any
 
 from modelbuild.api.commands import Command, Session
 from modelbuild.api.errors import BuildError, UsageError
+from modelbuild.base.terminal import print_json
 from modelbuild.load.labels import Label
 from modelbuild.run.session import BuildSession
 from modelbuild.shortcut.summary import show_error
-from modelbuild.shortcut.terminal import print_json
 
 
 class CoreCommand(Command):

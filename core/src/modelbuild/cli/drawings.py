@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from modelbuild.base.terminal import paint
 from modelbuild.plan.graph import Edge, Node
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.notes import Shown
-from modelbuild.shortcut.terminal import paint
-from modelbuild.world import Snapshot
+from modelbuild.tracker import Snapshot
 
 Vertex = TargetPlan | Node | Snapshot
 

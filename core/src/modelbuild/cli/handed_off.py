@@ -7,8 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
+from modelbuild.base.record import Record
 from modelbuild.cli.main import run
-from modelbuild.shortcut.record import Record
 
 
 def main(descriptors: Sequence[int]) -> int:

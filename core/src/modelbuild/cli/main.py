@@ -14,13 +14,14 @@ from types import FrameType
 
 from modelbuild.api.commands import Command
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean, storage_error
+from modelbuild.base import record, terminal
 from modelbuild.cli.build import Build, Partial
 from modelbuild.cli.parser import parser_for
 from modelbuild.engine import Engine
 from modelbuild.load.labels import is_label
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut import record, summary, terminal
-from modelbuild.world import Unreadable
+from modelbuild.shortcut import summary
+from modelbuild.tracker import Unreadable
 
 # Each is the class of that name in the module of that name, imported only when it is used.
 _CORE_COMMANDS = ("query", "explain", "init", "plugins", "schema", "cache", "clean", "shutdown")

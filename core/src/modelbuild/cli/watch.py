@@ -10,8 +10,9 @@ import time
 from typing import NoReturn
 
 from modelbuild.api.errors import BuildError
-from modelbuild.shortcut import record, summary, terminal
-from modelbuild.shortcut.stamps import stamp, unchanged
+from modelbuild.base import record, terminal
+from modelbuild.base.stamps import stamp, unchanged
+from modelbuild.shortcut import summary
 from modelbuild.workers.tether import die_with_parent
 
 _POLL_SECONDS = 0.15

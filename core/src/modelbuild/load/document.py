@@ -23,7 +23,7 @@ _UNREADABLE = "\ufffd"
 _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w.-]+:)?\xa0", re.MULTILINE)
 
 
-class Node:
+class YamlValue:
     """A scalar's text, a list of nodes, or a dict of them, and where it stands."""
 
     __slots__ = ("column", "depth", "file", "keys", "line", "quoted", "size", "value")
@@ -31,7 +31,7 @@ class Node:
     def __init__(self, value: Any, file: str, line: int, column: int, *, quoted: bool = False) -> None:
         self.value, self.file, self.line, self.column, self.quoted = value, file, line, column, quoted
         #: For a mapping, the nodes of its keys.
-        self.keys: dict[str, Node] = {} if isinstance(value, dict) else _NO_KEYS
+        self.keys: dict[str, YamlValue] = {} if isinstance(value, dict) else _NO_KEYS
         #: How many values it holds, and how deep, with aliases expanded.
         self.size = self.depth = 1
 
@@ -45,7 +45,7 @@ class Node:
     def error(self, message: str, hint: str | None = None, code: str = "invalid_value") -> BuildError:
         return UsageError(message, hint=hint, code=code).at(self)
 
-    def mapping(self, what: str) -> dict[str, Node]:
+    def mapping(self, what: str) -> dict[str, YamlValue]:
         """The entries of a mapping; a key with nothing after it counts as an empty one."""
         if self.is_null:
             return {}
@@ -59,19 +59,19 @@ class Node:
             return "nothing" if self.is_null else f"`{self.value[:60]}`"
         return "a list" if isinstance(self.value, list) else "a mapping"
 
-    def with_entries(self, entries: dict[str, Node], *key_sources: Node) -> Node:
+    def with_entries(self, entries: dict[str, YamlValue], *key_sources: YamlValue) -> YamlValue:
         """A mapping at this place, whose keys stand in this node or else in one of `key_sources`."""
-        node = Node(entries, self.file, self.line, self.column)
+        node = YamlValue(entries, self.file, self.line, self.column)
         for source in (*key_sources, self):
             node.keys.update(source.keys)
         return node
 
 
-_NO_KEYS: dict[str, Node] = {}
+_NO_KEYS: dict[str, YamlValue] = {}
 
 
-def parse(content: bytes, file: str) -> Node:
-    start = Node("", file, 1, 1)
+def parse(content: bytes, file: str) -> YamlValue:
+    start = YamlValue("", file, 1, 1)
     if len(content) > MAX_BYTES:
         raise start.error(
             f"the file is over {MAX_BYTES >> 20} MiB", "split it into packages", "limit_exceeded"
@@ -90,8 +90,8 @@ def parse(content: bytes, file: str) -> Node:
         raise place.error(message, "remove it, and save the file as plain text", "yaml_syntax") from None
 
 
-def _place_at(offset: int, text: str, file: str) -> Node:
-    return Node("", file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
+def _place_at(offset: int, text: str, file: str) -> YamlValue:
+    return YamlValue("", file, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
 
 
 def decode(content: bytes) -> str:
@@ -113,9 +113,9 @@ class _Composer:
     def __init__(self, events: Iterator[Any], file: str) -> None:
         self._events = events
         self._file = file
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, YamlValue] = {}
 
-    def document(self) -> Node | None:
+    def document(self) -> YamlValue | None:
         root = None
         for event in self._events:
             if isinstance(event, yaml.NodeEvent):
@@ -127,10 +127,10 @@ class _Composer:
                 root = root if node.is_null else node
         return root
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> YamlValue:
         kind = type(event)
         value = [] if kind is yaml.SequenceStartEvent else {} if kind is yaml.MappingStartEvent else ""
-        node = Node(value, self._file, event.start_mark.line + 1, event.start_mark.column + 1)
+        node = YamlValue(value, self._file, event.start_mark.line + 1, event.start_mark.column + 1)
         if kind is yaml.AliasEvent:
             if event.anchor not in self._anchors:
                 hint = f"define `&{event.anchor}` earlier, and outside of itself"
@@ -153,7 +153,7 @@ class _Composer:
             self._anchors[event.anchor] = node
         return node
 
-    def _fill(self, node: Node, depth: int) -> None:
+    def _fill(self, node: YamlValue, depth: int) -> None:
         children = []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             children.append(child := self._node(event, depth + 1))
@@ -168,17 +168,17 @@ class _Composer:
             _pair_up(node, children)
 
 
-def _check_depth(node: Node, depth: int) -> None:
+def _check_depth(node: YamlValue, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise _too_deep(node)
 
 
-def _too_deep(place: Node) -> BuildError:
+def _too_deep(place: YamlValue) -> BuildError:
     return place.error(f"values are nested over {MAX_DEPTH} deep", "flatten them", "limit_exceeded")
 
 
-def _pair_up(node: Node, children: list[Node]) -> None:
-    merged: list[Node] = []
+def _pair_up(node: YamlValue, children: list[YamlValue]) -> None:
+    merged: list[YamlValue] = []
     for key, value in zip(children[::2], children[1::2], strict=True):
         if not isinstance(key.value, str):
             raise key.error(f"a key must be text, not {key.describe()}", "put it in quotes", "wrong_type")
@@ -198,7 +198,7 @@ def _pair_up(node: Node, children: list[Node]) -> None:
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> BuildError:
     mark = error.problem_mark or error.context_mark
     assert mark is not None
-    place = Node("", file, mark.line + 1, mark.column + 1)
+    place = YamlValue("", file, mark.line + 1, mark.column + 1)
     if "nesting depth" in str(error.problem):  # The scanner reads ahead, and meets its own limit first.
         return _too_deep(place)
     line = "".join(text.splitlines()[mark.line : mark.line + 1])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelbuild.api.errors import BuildError
-from modelbuild.load.document import Node
+from modelbuild.load.document import YamlValue
 from modelbuild.load.labels import Label, is_label, name_fault, parse_label
 from modelbuild.load.values import check_keys
 
@@ -22,16 +22,16 @@ class Target:
     label: Label
     folder: Path
     #: Where its name stands.
-    place: Node
+    place: YamlValue
     #: Its keys, with the file's defaults filled in.
-    body: Node
+    body: YamlValue
     tags: tuple[str, ...]
 
-    def get(self, key: str) -> Node | None:
-        node: Node | None = self.body.value.get(key)
+    def get(self, key: str) -> YamlValue | None:
+        node: YamlValue | None = self.body.value.get(key)
         return None if node is None or node.is_null else node
 
-    def place_of(self, key: str | None) -> Node:
+    def place_of(self, key: str | None) -> YamlValue:
         """Where a dotted key stands or, failing that, the nearest key above it."""
         place, node = self.place, self.body
         for part in key.split(".") if key else ():
@@ -41,13 +41,13 @@ class Target:
         return place
 
     @property
-    def source_path(self) -> Node:
+    def source_path(self) -> YamlValue:
         source = self.get("source")
         if source is None:
             raise self.place.error("the target has no `source`", "add `source: path/to/model`", "missing_key")
         if isinstance(source.value, dict) and "path" not in source.value:
             raise source.error("`source` lacks `path`", "add `path: path/to/model`", "missing_key")
-        path: Node = source.value["path"] if isinstance(source.value, dict) else source
+        path: YamlValue = source.value["path"] if isinstance(source.value, dict) else source
         if not isinstance(path.value, str) or path.is_null:
             message = f"`source` must be a path, a label or a mapping, not {path.describe()}"
             raise path.error(message, "a target has one source; declare a target for each", "wrong_type")
@@ -64,7 +64,7 @@ class Target:
 
 
 def read_targets(
-    document: Node, package: str, folder: Path, keys: Collection[str] | None
+    document: YamlValue, package: str, folder: Path, keys: Collection[str] | None
 ) -> dict[str, Target]:
     """`keys` are those that a target may have, or None to leave that question to planning."""
     _check_version(document)
@@ -87,14 +87,14 @@ def read_targets(
     return targets
 
 
-def _check_version(document: Node) -> None:
+def _check_version(document: YamlValue) -> None:
     node = document.mapping("BUILD.yaml").get("version")
     if node and node.value not in map(str, range(1, FILE_VERSION + 1)):
         message = f"the file's `version` is {node.describe()}, and this modelbuild reads up to {FILE_VERSION}"
         raise node.error(message, "upgrade modelbuild, or remove the key", "newer_format")
 
 
-def _with_defaults(body: Node, defaults: Node) -> Node:
+def _with_defaults(body: YamlValue, defaults: YamlValue) -> YamlValue:
     """A target's key replaces the default, except that two mappings are merged, one level deep."""
     entries = dict(defaults.mapping("`defaults`"))
     for key, node in body.mapping("a target").items():
@@ -105,7 +105,7 @@ def _with_defaults(body: Node, defaults: Node) -> Node:
     return body.with_entries(entries, defaults)
 
 
-def _tags(body: Node) -> list[str]:
+def _tags(body: YamlValue) -> list[str]:
     node = body.mapping("a target").get("tags")
     if node is None or node.is_null:
         return []

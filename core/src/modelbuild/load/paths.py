@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelbuild.api.errors import did_you_mean
 from modelbuild.api.options import File, PythonFile
-from modelbuild.load.document import Node
+from modelbuild.load.document import YamlValue
 
 
 def shown(path: Path | str, root: Path) -> str:
@@ -34,10 +34,10 @@ class PackageFiles:
         self._root = root
         self._exists = exists
 
-    def file(self, node: Node) -> File:
+    def file(self, node: YamlValue) -> File:
         return File(self._find(node, node.value))
 
-    def python_file(self, node: Node) -> PythonFile:
+    def python_file(self, node: YamlValue) -> PythonFile:
         path, colon, attribute = node.value.rpartition(":")
         if not (colon and attribute.isidentifier()):
             path, attribute = node.value, None
@@ -46,7 +46,7 @@ class PackageFiles:
             raise node.error(f"`{path}` is not a Python file", "write `file.py` or `file.py:function`")
         return PythonFile(found, attribute, import_folders=(self._folder, self._root))
 
-    def _find(self, node: Node, text: str) -> Path:
+    def _find(self, node: YamlValue, text: str) -> Path:
         written = os.path.expanduser(text.replace("\\", "/"))
         # An accent can be one character or two, and file systems differ in which they keep.
         spellings = dict.fromkeys(

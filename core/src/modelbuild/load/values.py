@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol, TypeVar, get_args, get_origin
 
 from modelbuild.api.errors import BuildError, did_you_mean
 from modelbuild.api.options import File, PythonFile
-from modelbuild.load.document import Node
+from modelbuild.load.document import YamlValue
 from modelbuild.load.fields import alternatives, user_fields
 
 T = TypeVar("T")
@@ -25,16 +25,16 @@ _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 
 class Files(Protocol):
-    def file(self, node: Node) -> File: ...
+    def file(self, node: YamlValue) -> File: ...
 
-    def python_file(self, node: Node) -> PythonFile: ...
+    def python_file(self, node: YamlValue) -> PythonFile: ...
 
 
 class _WrongType(Exception):
     pass
 
 
-def check_keys(node: Node, known: Collection[str], what: str) -> None:
+def check_keys(node: YamlValue, known: Collection[str], what: str) -> None:
     for key in node.mapping(what):
         if key not in known:
             raise node.keys[key].error(
@@ -46,7 +46,7 @@ class Reader:
     def __init__(self, files: Files) -> None:
         self._files = files
 
-    def read(self, node: Node, annotation: Any, key: str) -> Any:
+    def read(self, node: YamlValue, annotation: Any, key: str) -> Any:
         choices = alternatives(annotation)
         if node.is_null and type(None) in choices:
             return None
@@ -66,7 +66,7 @@ class Reader:
             raise node.error(f"`{key}` cannot be {node.describe()}", did_you_mean(node.value, words))
         raise node.error(f"`{key}` must be {wanted}, not {node.describe()}", f"give {wanted}", "wrong_type")
 
-    def construct(self, cls: type[T], node: Node, key: str, fixed: Mapping[str, Any]) -> T:
+    def construct(self, cls: type[T], node: YamlValue, key: str, fixed: Mapping[str, Any]) -> T:
         """Make a dataclass from `fixed` and those entries of a mapping that it has fields for."""
         entries = node.mapping(f"`{key}`")
         values = dict(fixed)
@@ -82,7 +82,7 @@ class Reader:
                 raise node.error(f"`{key}` lacks `{name}`", f"add it: {_describe(field.type)}", "missing_key")
         return _refusable(node, key, lambda: cls(**values))  # type: ignore[no-any-return]
 
-    def _read_as(self, node: Node, annotation: Any, key: str) -> Any:
+    def _read_as(self, node: YamlValue, annotation: Any, key: str) -> Any:
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
         if annotation in (Any, object):
             return _plain(node)
@@ -110,7 +110,7 @@ class Reader:
             raise node.error(f"`{key}` has the type {name}, which no option can have", hint, "plugin_fault")
         return _scalar(node.value, annotation)
 
-    def _sequence(self, node: Node, origin: Any, arguments: tuple[Any, ...], key: str) -> Any:
+    def _sequence(self, node: YamlValue, origin: Any, arguments: tuple[Any, ...], key: str) -> Any:
         items = node.value if isinstance(node.value, list) else [] if node.is_null else [node]
         if origin is not tuple or not arguments or arguments[-1] is Ellipsis:
             arguments = (arguments[:1] or (Any,)) * len(items)
@@ -119,7 +119,7 @@ class Reader:
         values = [self.read(item, item_type, key) for item, item_type in zip(items, arguments, strict=True)]
         return values if origin is list else tuple(values)
 
-    def _settings(self, node: Node, cls: Any, key: str) -> Any:
+    def _settings(self, node: YamlValue, cls: Any, key: str) -> Any:
         fields = user_fields(cls)
         if isinstance(node.value, dict) or node.is_null:
             check_keys(node, fields, f"`{key}`")
@@ -147,7 +147,7 @@ def words_of(annotation: Any) -> dict[Any, Any]:
     return {}
 
 
-def _refusable(node: Node, key: str, make: Any) -> Any:
+def _refusable(node: YamlValue, key: str, make: Any) -> Any:
     """Give a value's own refusal the place where that value was written."""
     try:
         return make()
@@ -177,7 +177,7 @@ def _scalar(text: str, annotation: Any) -> Any:
     raise _WrongType
 
 
-def _plain(node: Node) -> Any:
+def _plain(node: YamlValue) -> Any:
     if isinstance(node.value, list):
         return [_plain(child) for child in node.value]
     if isinstance(node.value, dict):
@@ -192,7 +192,7 @@ def _plain(node: Node) -> Any:
     return node.value
 
 
-def _looseness(annotation: Any, node: Node) -> int:
+def _looseness(annotation: Any, node: YamlValue) -> int:
     origin = get_origin(annotation) or annotation
     if origin in SEQUENCES:
         return 0 if isinstance(node.value, list) else 7

@@ -11,34 +11,34 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
+from modelbuild.base.stamps import BUILD_FILE, OUTPUT_FOLDER
 from modelbuild.load import document
-from modelbuild.load.document import Node
+from modelbuild.load.document import YamlValue
 from modelbuild.load.labels import Label
 from modelbuild.load.packages import Target, read_targets
 from modelbuild.load.paths import PackageFiles, shown
 from modelbuild.load.values import Reader
-from modelbuild.shortcut.stamps import BUILD_FILE, OUTPUT_FOLDER
-from modelbuild.world import World
+from modelbuild.tracker import Tracker
 
 WORKSPACE_KEYS = ("plugins", "ignore")
-_NO_SECTION = Node("", BUILD_FILE, 1, 1)
+_NO_SECTION = YamlValue("", BUILD_FILE, 1, 1)
 
 
 class Workspace:
-    def __init__(self, world: World, start: Path) -> None:
-        self._world = world
+    def __init__(self, tracker: Tracker, start: Path) -> None:
+        self._tracker = tracker
         self._packages: dict[str, dict[str, Target] | BuildError] = {}
         self.root = self._find_root(start)
         self.output = self.root / OUTPUT_FOLDER
         self.current_package = "/".join(start.relative_to(self.root).parts)
         #: The keys that a target may have. None while that is unknown, as when a plugin is broken.
         self.target_keys: Collection[str] | None = None
-        self._section: Node | None = None
+        self._section: YamlValue | None = None
 
     def shown(self, path: Path | str) -> str:
         return shown(path, self.root)
 
-    def section(self) -> Node:
+    def section(self) -> YamlValue:
         """The root's `workspace` mapping."""
         if self._section is None:
             self._section = (
@@ -50,7 +50,7 @@ class Workspace:
         node = self.section().mapping("`workspace`").get(key)
         if node is None or node.is_null:
             return None
-        reader = Reader(PackageFiles(self.root, self.root, self._world.exists))
+        reader = Reader(PackageFiles(self.root, self.root, self._tracker.exists))
         return reader.read(node, annotation, f"workspace.{key}")
 
     def package(self, name: str) -> dict[str, Target]:
@@ -80,7 +80,7 @@ class Workspace:
         pending = [name]
         while pending:
             package = pending.pop()
-            names = self._world.listing("packages", self.root / package)
+            names = self._tracker.listing("packages", self.root / package)
             if BUILD_FILE in names:
                 if package != name and self._is_root(self.root / package):
                     continue
@@ -113,14 +113,14 @@ class Workspace:
 
     def _read(self, folder: Path) -> bytes | None:
         try:
-            return self._world.read(folder / BUILD_FILE, document.MAX_BYTES + 1)
+            return self._tracker.read(folder / BUILD_FILE, document.MAX_BYTES + 1)
         except OSError as error:
             message = f"cannot read {self.shown(folder / BUILD_FILE)}: {error.strerror}"
             raise UsageError(message, hint="check its owner and permissions", code="unreadable") from None
 
     def _is_root(self, folder: Path) -> bool:
         with contextlib.suppress(OSError):
-            return _declares_workspace(self._world.read(folder / BUILD_FILE, document.MAX_BYTES + 1) or b"")
+            return _declares_workspace(self._tracker.read(folder / BUILD_FILE, document.MAX_BYTES + 1) or b"")
         return False
 
     def _find_root(self, start: Path) -> Path:
@@ -128,13 +128,13 @@ class Workspace:
         for folder in folders:
             if self._is_root(folder):
                 return folder
-        return next((folder for folder in folders if self._world.exists(folder / ".git")), start)
+        return next((folder for folder in folders if self._tracker.exists(folder / ".git")), start)
 
 
-def _section_of(content: bytes) -> Node:
+def _section_of(content: bytes) -> YamlValue:
     """A mistake elsewhere in the root's file fails only its package, so the section is then read alone."""
     try:
-        section: Node = document.parse(content, BUILD_FILE).value["workspace"]
+        section: YamlValue = document.parse(content, BUILD_FILE).value["workspace"]
     except BuildError as error:
         text = document.decode(content)
         found = re.search(r"^workspace\s*:.*(\n(?![\w\"']).*)*", text, re.MULTILINE)

@@ -14,7 +14,7 @@ from modelbuild.api.errors import UsageError
 from modelbuild.api.options import File, PythonFile
 from modelbuild.api.stages import Stage
 from modelbuild.plugins.scripts import Script, snapshot_script
-from modelbuild.world import Snapshot, World
+from modelbuild.tracker import Snapshot, Tracker
 
 
 @dataclass(eq=False)
@@ -65,20 +65,20 @@ class Edge:
 
 
 class Graph:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
         self._nodes: dict[object, Node] = {}
         self._snapshots: dict[Path, Snapshot] = {}
         self._scripts: dict[PythonFile, Script] = {}
 
     def snapshot(self, file: File) -> Snapshot:
         if file.path not in self._snapshots:
-            self._snapshots[file.path] = self._world.snapshot(file.path.absolute())
+            self._snapshots[file.path] = self._tracker.snapshot(file.path.absolute())
         return self._snapshots[file.path]
 
     def script(self, file: PythonFile) -> Script:
         if file not in self._scripts:
-            self._scripts[file] = snapshot_script(self._world, file)
+            self._scripts[file] = snapshot_script(self._tracker, file)
         return self._scripts[file]
 
     def add(self, stage: Stage, given: Mapping[str, Any], disabled_repairs: Collection[str] = ()) -> Node:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.planning import Output, Plan
+from modelbuild.base.stamps import BUILD_FILE, Stamp
 from modelbuild.load.labels import Label
 from modelbuild.load.packages import Target
 from modelbuild.load.workspace import Workspace
@@ -16,8 +17,7 @@ from modelbuild.plan.claims import Claims
 from modelbuild.plan.graph import Edge, Graph, Node
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.plugins.registry import Registry
-from modelbuild.shortcut.stamps import BUILD_FILE, Stamp
-from modelbuild.world import World
+from modelbuild.tracker import Tracker
 
 #: In an artifact's folder, what stands for the target's name.
 ARTIFACT_PREFIX = "model."
@@ -40,11 +40,11 @@ class Planned:
 
 
 class Planner:
-    def __init__(self, workspace: Workspace, registry: Registry, world: World) -> None:
+    def __init__(self, workspace: Workspace, registry: Registry, tracker: Tracker) -> None:
         self._workspace = workspace
         self._registry = registry
-        self._world = world
-        self._graph = Graph(world)
+        self._tracker = tracker
+        self._graph = Graph(tracker)
         self._claims = Claims()
         #: Dependencies come before the targets that need them.
         self.targets: dict[Label, Planned] = {}
@@ -125,7 +125,7 @@ class Planner:
         folder = plan.target.folder
         for part in label.name.split("/")[:-1]:
             folder /= part
-            if self._world.exists(folder / BUILD_FILE):
+            if self._tracker.exists(folder / BUILD_FILE):
                 message = (
                     f"its output would lie in build-out/{self._workspace.shown(folder)}/, another package's"
                 )

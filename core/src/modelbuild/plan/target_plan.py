@@ -10,7 +10,8 @@ from modelbuild.api.errors import BuildError, UsageError, did_you_mean
 from modelbuild.api.options import File
 from modelbuild.api.planning import Backend, Output
 from modelbuild.api.stages import Importer, Stage
-from modelbuild.load import document
+from modelbuild.base.stamps import Stamp
+from modelbuild.load.document import YamlValue
 from modelbuild.load.fields import user_fields
 from modelbuild.load.packages import TARGET_KEYS, Target
 from modelbuild.load.paths import PackageFiles
@@ -19,8 +20,7 @@ from modelbuild.plan import sources
 from modelbuild.plan.graph import Edge, Graph, Node
 from modelbuild.plugins.registry import Registry
 from modelbuild.plugins.validation import check_needs, check_stage
-from modelbuild.shortcut.stamps import Stamp
-from modelbuild.world import Snapshot
+from modelbuild.tracker import Snapshot
 
 StageT = TypeVar("StageT", bound=Stage)
 
@@ -53,7 +53,7 @@ class TargetPlan:
         self._used_options: set[str] = set()
         self._settings: dict[str, Any] = {}
         self._formats_seen: set[str] = set()
-        self._passes: list[tuple[Stage, document.Node]] = []
+        self._passes: list[tuple[Stage, YamlValue]] = []
         self._disabled_repairs: list[str] = []
         self._source: File | Edge | None = None
         self._importer: Importer | None = None
@@ -202,11 +202,11 @@ class TargetPlan:
         self.stamps.update(stamps)
         return stamps[str(path)] is not None
 
-    def _source_keys(self) -> document.Node:
+    def _source_keys(self) -> YamlValue:
         node = self.target.get("source")
         return node if node and isinstance(node.value, dict) else self.target.source_path.with_entries({})
 
-    def _reading(self, source: File | Edge, keys: document.Node) -> sources.Reading:
+    def _reading(self, source: File | Edge, keys: YamlValue) -> sources.Reading:
         try:
             if isinstance(source, Edge):
                 readings = sources.of_artifact(self._registry, source.format)
@@ -238,10 +238,10 @@ class TargetPlan:
             key="source",
         )
 
-    def _listed_passes(self) -> list[tuple[Stage, document.Node]]:
+    def _listed_passes(self) -> list[tuple[Stage, YamlValue]]:
         listed = self.target.get("passes")
         entries = [] if listed is None else listed.value if isinstance(listed.value, list) else [listed]
-        passes: list[tuple[Stage, document.Node]] = []
+        passes: list[tuple[Stage, YamlValue]] = []
         for entry in entries:
             named = (
                 {entry.value: entry.with_entries({})}

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from modelbuild.base.stamps import Stamp, unchanged
 from modelbuild.plugins.distributions import Distributions
-from modelbuild.shortcut.stamps import Stamp, unchanged
 from modelbuild.store.blobs import tree_digest
 from modelbuild.store.database import Database
-from modelbuild.world import ChangedWhileRead, Snapshot, World
+from modelbuild.tracker import ChangedWhileRead, Snapshot, Tracker
 
 CORE = "modelbuild"
 # All of the core that runs in a stage's process.
@@ -23,12 +23,12 @@ _IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))"
 
 
 class InstalledCode:
-    def __init__(self, world: World, database: Database) -> None:
-        self.distributions = Distributions(world)
+    def __init__(self, tracker: Tracker, database: Database) -> None:
+        self.distributions = Distributions(tracker)
         self.entry_points = self.distributions.entry_points("modelbuild")
         #: The modules of the plugins that loaded. Servers import them ahead of time.
         self.plugin_modules: list[str] = []
-        self._world = world
+        self._tracker = tracker
         self._database = database
         self._snapshots: dict[str, Snapshot | None] = {}
         self._digests: dict[str, str] = {}
@@ -45,9 +45,9 @@ class InstalledCode:
         """
         if module not in self._snapshots:
             path = self._locate(module)
-            snapshot = self._snapshots[module] = self._world.snapshot(path) if path else None
+            snapshot = self._snapshots[module] = self._tracker.snapshot(path) if path else None
             if snapshot:
-                self._world.record.stamps.update(snapshot.stamps)
+                self._tracker.record.stamps.update(snapshot.stamps)
                 _refresh_bytecode(snapshot)
         return self._snapshots[module]
 
@@ -69,7 +69,7 @@ class InstalledCode:
         if module not in self._digests:
             snapshot = self.observe(module)
             try:
-                tree = self._world.tree(snapshot) if snapshot else {}
+                tree = self._tracker.tree(snapshot) if snapshot else {}
             except ChangedWhileRead:
                 # `is_current` is false from here on, so nothing is stored under this digest.
                 return self._digests.setdefault(module, os.urandom(32).hex())

@@ -1,7 +1,7 @@
 """Installed distributions, read from their metadata folders.
 
 `importlib.metadata` does the same, but importing it takes longer than a small rebuild, and it
-would read behind the back of the `World`.
+would read behind the back of the `Tracker`.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from modelbuild.shortcut.stamps import import_path
-from modelbuild.world import World
+from modelbuild.base.stamps import import_path
+from modelbuild.tracker import Tracker
 
 ABSENT = "not installed"
 
@@ -29,12 +29,12 @@ def canonical(name: str) -> str:
 
 
 class Distributions:
-    def __init__(self, world: World) -> None:
-        self._world = world
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
         self._versions: dict[str, str] = {}
         self.folders: dict[str, str] = {}
         for folder in import_path():
-            for entry in world.listing("distributions", Path(folder)):
+            for entry in tracker.listing("distributions", Path(folder)):
                 name = entry.rpartition(".")[0].partition("-")[0]
                 self.folders.setdefault(canonical(name), f"{folder}/{entry}")
 
@@ -61,7 +61,7 @@ class Distributions:
 
     def _text(self, name: str, file: str, limit: int = -1) -> str:
         folder = self.folders.get(canonical(name))
-        content = self._world.read(Path(folder, file), limit) if folder else None
+        content = self._tracker.read(Path(folder, file), limit) if folder else None
         return (content or b"").decode(errors="replace")
 
 

@@ -20,7 +20,7 @@ from modelbuild.api.stages import Importer, Inspector, Pass, Runner, Stage
 from modelbuild.plugins import validation
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.scripts import Script, snapshot_script
-from modelbuild.world import World
+from modelbuild.tracker import Tracker
 
 T = TypeVar("T")
 
@@ -64,8 +64,8 @@ class Table(Generic[T]):
 
 
 class Registry:
-    def __init__(self, world: World, code: InstalledCode) -> None:
-        self._world = world
+    def __init__(self, tracker: Tracker, code: InstalledCode) -> None:
+        self._tracker = tracker
         self._code = code
         self._manager = pluggy.PluginManager("modelbuild")
         self._manager.add_hookspecs(hookspecs)
@@ -100,10 +100,10 @@ class Registry:
                 self._code.plugin_modules.append(point.module)
 
     def load_file(self, file: PythonFile, origin: str) -> None:
-        script = snapshot_script(self._world, file)
-        self._world.record.stamps.update(script.snapshot.stamps)
+        script = snapshot_script(self._tracker, file)
+        self._tracker.record.stamps.update(script.snapshot.stamps)
         # Digested now: later the file may no longer be the code that this process planned with.
-        self._world.tree(script.snapshot)
+        self._tracker.tree(script.snapshot)
         before, path, prefix = set(sys.modules), list(sys.path), sys.pycache_prefix
         # No bytecode is read or left in the workspace, where it could go stale unnoticed.
         sys.pycache_prefix, wrote, sys.dont_write_bytecode = "/dev/null", sys.dont_write_bytecode, True

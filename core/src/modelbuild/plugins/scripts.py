@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modelbuild.api.options import File, PythonFile
-from modelbuild.shortcut.stamps import Stamp
-from modelbuild.world import Snapshot, World
+from modelbuild.base.stamps import Stamp
+from modelbuild.tracker import Snapshot, Tracker
 
 
 class Script(NamedTuple):
@@ -22,8 +22,8 @@ class Script(NamedTuple):
     outside_imports: frozenset[str]
 
 
-def snapshot_script(world: World, script: PythonFile) -> Script:
-    scan = _Scan(world, list(dict.fromkeys((script.path.parent, *script.import_folders))))
+def snapshot_script(tracker: Tracker, script: PythonFile) -> Script:
+    scan = _Scan(tracker, list(dict.fromkeys((script.path.parent, *script.import_folders))))
     scan.visit(script.path)
     # The root is no higher than it has to be, so that moving the package leaves the key as it is.
     needed = [script.path.parent, *scan.used_folders, *(path.parent for path in scan.files)]
@@ -32,7 +32,7 @@ def snapshot_script(world: World, script: PythonFile) -> Script:
     root = Path(os.path.commonpath(needed))
     snapshot = Snapshot(root, named=script.path)
     for path in (*sorted(scan.files), *(file.path for file in script.data)):
-        world.extend(snapshot, str(path), path.relative_to(root).as_posix())
+        tracker.extend(snapshot, str(path), path.relative_to(root).as_posix())
     snapshot.stamps.update(scan.stamps)
     folders = [folder for folder in dict.fromkeys(script.import_folders) if folder in needed]
     snapshot.files.update({f"{f.relative_to(root).as_posix()}/": str(f) for f in folders if f != root})
@@ -46,8 +46,8 @@ def snapshot_script(world: World, script: PythonFile) -> Script:
 
 
 class _Scan:
-    def __init__(self, world: World, folders: list[Path]) -> None:
-        self._world = world
+    def __init__(self, tracker: Tracker, folders: list[Path]) -> None:
+        self._tracker = tracker
         self._folders = folders
         self.files: set[Path] = set()
         self.used_folders: set[Path] = set()
@@ -58,7 +58,7 @@ class _Scan:
     def visit(self, path: Path) -> bool:
         """Take in a file and what it imports. False if there is no such file."""
         if str(path) not in self.stamps:
-            self.stamps[str(path)] = self._world.stamp(str(path))
+            self.stamps[str(path)] = self._tracker.stamp(str(path))
             if path.is_file():
                 self.files.add(path)
                 for level, parts in _imports(path):

@@ -11,7 +11,7 @@ from modelbuild.plan.graph import Edge, Node
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.manifest import Manifest, differences
 from modelbuild.store.database import Database
-from modelbuild.world import Snapshot
+from modelbuild.tracker import Snapshot
 
 FIRST_BUILD = "the target has not been built here"
 _NAMED_FILES = 3

@@ -14,8 +14,8 @@ from modelbuild.plan.graph import Node
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.registry import Registry
 from modelbuild.run.manifest import Manifest, Manifests
+from modelbuild.tracker import Snapshot
 from modelbuild.workers.executor import CODE_PREFIX
-from modelbuild.world import Snapshot
 
 if TYPE_CHECKING:
     from modelbuild.workers.stage_process import Specification

@@ -17,7 +17,7 @@ from rich.progress import (
 )
 from rich.table import Column
 
-from modelbuild.shortcut.terminal import paint
+from modelbuild.base.terminal import paint
 
 
 class LiveRows:

@@ -12,7 +12,7 @@ from modelbuild.plan.graph import Node
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.registry import Registry
 from modelbuild.store.blobs import tree_digest
-from modelbuild.world import World
+from modelbuild.tracker import Tracker
 
 Manifest = dict[str, Any]
 
@@ -20,8 +20,8 @@ _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 class Manifests:
-    def __init__(self, world: World, code: InstalledCode, registry: Registry) -> None:
-        self._world = world
+    def __init__(self, tracker: Tracker, code: InstalledCode, registry: Registry) -> None:
+        self._tracker = tracker
         self._code = code
         self._registry = registry
 
@@ -41,7 +41,7 @@ class Manifests:
 
     def environment(self, node: Node) -> dict[str, str]:
         declared = sorted(node.stage.environment.items())
-        values = {name: self._world.variable(name) if value is None else value for name, value in declared}
+        values = {name: self._tracker.variable(name) if value is None else value for name, value in declared}
         return {name: value for name, value in values.items() if value is not None}
 
     def tools(self, node: Node) -> dict[str, str]:
@@ -54,7 +54,7 @@ class Manifests:
         """The workspace plugins that take part, by module."""
         scripts = self._registry.scripts
         return {
-            name: self._world.tree(scripts[name].snapshot) for name in sorted(node.modules & scripts.keys())
+            name: self._tracker.tree(scripts[name].snapshot) for name in sorted(node.modules & scripts.keys())
         }
 
     def installed_code(self, node: Node) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError, CheckError, UsageError, storage_error
 from modelbuild.api.execution import Tree
+from modelbuild.base.stamps import Stamp
 from modelbuild.load.labels import Label
 from modelbuild.load.selection import EVERY_TARGET
 from modelbuild.load.workspace import Workspace
@@ -17,7 +18,6 @@ from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run import notes
 from modelbuild.run.publisher import Publisher, locked
 from modelbuild.run.rebuilder import Rebuilder
-from modelbuild.shortcut.stamps import Stamp
 from modelbuild.store.blobs import subtree, tree_size
 
 
@@ -66,7 +66,7 @@ class Concluder:
         self._workspace = workspace
         self._rebuilder = rebuilder
         self._strict = strict
-        self._publisher = Publisher(workspace.output, rebuilder.world, rebuilder.supply)
+        self._publisher = Publisher(workspace.output, rebuilder.tracker, rebuilder.supply)
         self._outcomes: dict[Label, TargetOutcome] = {}
         self._blocked: set[Label] = set()
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from modelbuild.base.terminal import paint, say
 from modelbuild.plan.graph import Node
 from modelbuild.run.rebuilder import Done
-from modelbuild.shortcut.terminal import paint, say
 
 
 def write_profile(path: Path, settled: Mapping[Node, Done], began: float) -> None:

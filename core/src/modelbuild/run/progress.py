@@ -6,12 +6,12 @@ import threading
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
 
+from modelbuild.base import terminal
 from modelbuild.plan.graph import Node
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.history import FIRST_BUILD, History
 from modelbuild.run.manifest import Manifest
 from modelbuild.run.rebuilder import Done
-from modelbuild.shortcut import terminal
 
 if TYPE_CHECKING:
     from modelbuild.run.live import LiveRows

@@ -13,14 +13,14 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.execution import Tree
+from modelbuild.base.stamps import Stamp
 from modelbuild.load.labels import Label, name_fault
 from modelbuild.plan.claims import Claims
 from modelbuild.plan.planner import REPORT_SUFFIX
 from modelbuild.run.supply import Supply
-from modelbuild.shortcut.stamps import Stamp
 from modelbuild.store.blobs import tree_digest, tree_size, write_file, write_tree
 from modelbuild.store.scratch import remove
-from modelbuild.world import ChangedWhileRead, Unreadable, World
+from modelbuild.tracker import ChangedWhileRead, Tracker, Unreadable
 
 _STAGING = ".staging"
 
@@ -47,10 +47,10 @@ def locked(folder: Path) -> Iterator[None]:
 class Publisher:
     """Use it within `locked`. A report lists its target's files, which is how old ones are found."""
 
-    def __init__(self, folder: Path, world: World, supply: Supply) -> None:
+    def __init__(self, folder: Path, tracker: Tracker, supply: Supply) -> None:
         self._folder = folder
         self._staging = folder / _STAGING
-        self._world = world
+        self._tracker = tracker
         self._supply = supply
         # Planning knew only the outputs that stages promise.
         self._claims = Claims()
@@ -132,9 +132,9 @@ class Publisher:
 
     def _holds(self, path: Path, tree: Tree) -> bool:
         try:
-            snapshot = self._world.snapshot(path)
+            snapshot = self._tracker.snapshot(path)
             sizes = {name: (snapshot.stamps[file] or (0,))[0] for name, file in snapshot.files.items()}
-            if sizes.get("") != tree.get("", (None, None))[1] or self._world.tree(snapshot) != tree:
+            if sizes.get("") != tree.get("", (None, None))[1] or self._tracker.tree(snapshot) != tree:
                 return False
         except (ChangedWhileRead, Unreadable, OSError, BuildError):
             return False

@@ -17,7 +17,7 @@ from modelbuild.run.scheduler import Task
 from modelbuild.run.supply import Supply
 from modelbuild.store.blobs import data_digest, subtree, tree_size
 from modelbuild.store.store import Store
-from modelbuild.world import Unreadable, World
+from modelbuild.tracker import Tracker, Unreadable
 
 _NOTHING = Result({}, {})
 # Until a stage has been timed, one that needs more memory is taken to need more time.
@@ -46,7 +46,7 @@ class Listener(Protocol):
 
 @dataclass
 class Rebuilder:
-    world: World
+    tracker: Tracker
     store: Store
     caches: Sequence[Cache]
     manifests: Manifests
@@ -97,7 +97,7 @@ class Rebuilder:
     def inputs(self, node: Node) -> dict[str, Tree]:
         """The content of those inputs that are known by now."""
         return {
-            name: self.output(source) if isinstance(source, Edge) else self.world.tree(source)
+            name: self.output(source) if isinstance(source, Edge) else self.tracker.tree(source)
             for name, source in node.inputs.items()
             if not isinstance(source, Edge) or source.node in self.by_node
         }

@@ -9,8 +9,8 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.execution import Cache, Executor, Settings
+from modelbuild.base import machine
 from modelbuild.engine import Engine
-from modelbuild.run import machine
 from modelbuild.run.flags import Flags
 from modelbuild.workers.executor import ProcessExecutor
 from modelbuild.workers.servers import Servers
@@ -66,7 +66,7 @@ class Services:
 
         def warn(message: str) -> None:
             # The next build must try again, or a cache that was down would never be filled.
-            engine.world.record.reusable = False
+            engine.tracker.record.reusable = False
             self._warn(message)
 
         return Settings(self._arguments, engine.workspace_settings, engine.cache_dir, warn)

@@ -16,6 +16,7 @@ from modelbuild.api.errors import BuildError
 from modelbuild.api.execution import MissingBlob
 from modelbuild.api.options import File
 from modelbuild.api.stages import Stage
+from modelbuild.base import terminal
 from modelbuild.engine import Engine
 from modelbuild.load.labels import Label
 from modelbuild.load.paths import shown
@@ -33,11 +34,11 @@ from modelbuild.run.progress import Progress
 from modelbuild.run.rebuilder import Done, Rebuilder
 from modelbuild.run.scheduler import Scheduler, Task
 from modelbuild.run.services import Services
-from modelbuild.shortcut import summary, terminal
+from modelbuild.shortcut import summary
 from modelbuild.store import upkeep
 from modelbuild.store.blobs import write_tree
+from modelbuild.tracker import ChangedWhileRead
 from modelbuild.workers.executor import ProcessExecutor
-from modelbuild.world import ChangedWhileRead
 
 T = TypeVar("T")
 
@@ -72,13 +73,13 @@ class BuildSession:
         return selection.labels
 
     def planner(self) -> Planner:
-        return Planner(self.engine.workspace, self.engine.registry, self.engine.world)
+        return Planner(self.engine.workspace, self.engine.registry, self.engine.tracker)
 
     def rebuilder(self) -> Rebuilder:
         engine = self.engine
-        manifests = Manifests(engine.world, engine.code, engine.registry)
+        manifests = Manifests(engine.tracker, engine.code, engine.registry)
         return Rebuilder(
-            engine.world,
+            engine.tracker,
             engine.store,
             self.services.caches,
             manifests,
@@ -151,7 +152,7 @@ class BuildSession:
             except ChangedWhileRead as changed:
                 changes[changed.path] += 1
                 if changes[changed.path] == _ATTEMPTS:
-                    self.engine.world.unsteady.add(changed.path)
+                    self.engine.tracker.unsteady.add(changed.path)
                 elif changes[changed.path] > _ATTEMPTS:  # A plugin's file, which no one target owns.
                     message = f"{shown(changed.path, self.engine.root)} keeps changing"
                     raise BuildError(message, hint="run the command again", code="source_changing") from None
@@ -214,7 +215,7 @@ class BuildSession:
 
     def _run_alone(self, make_nodes: Callable[[Graph], list[Node]]) -> Path:
         def attempt() -> Path:
-            nodes, rebuilder = make_nodes(Graph(self.engine.world)), self.rebuilder()
+            nodes, rebuilder = make_nodes(Graph(self.engine.tracker)), self.rebuilder()
             self._schedule(
                 nodes, rebuilder, Progress(len(nodes), {}, None, verbose=self.flags.verbose), set()
             )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from modelbuild.api.execution import Cache, MissingBlob, Tree
 from modelbuild.store.blobs import BlobStore, read_pieces, tree_blobs
-from modelbuild.world import ChangedWhileRead, Snapshot
+from modelbuild.tracker import ChangedWhileRead, Snapshot
 
 
 class Supply:

@@ -14,10 +14,10 @@ import yaml
 
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.options import File
+from modelbuild.base.stamps import BUILD_FILE, OUTPUT_FOLDER
 from modelbuild.load.labels import Label
 from modelbuild.plan import sources
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.stamps import BUILD_FILE, OUTPUT_FOLDER
 
 _USUAL_BACKEND = "tflite"
 _SEARCH_DEPTH = 3

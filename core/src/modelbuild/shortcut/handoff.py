@@ -12,8 +12,8 @@ import marshal
 import os
 import sys
 
-from modelbuild.shortcut.record import Record
-from modelbuild.shortcut.stamps import confinement, import_path
+from modelbuild.base.record import Record
+from modelbuild.base.stamps import confinement, import_path
 
 
 def hand_off(arguments: list[str], record: Record, stale: list[str]) -> int | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelbuild.api.sizes import size_text
-from modelbuild.shortcut.terminal import paint, print_json, say, warn
+from modelbuild.base.terminal import paint, print_json, say, warn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.execution import Blobs, MissingBlob, Result
-from modelbuild.shortcut.record import LAYOUT
+from modelbuild.base.record import LAYOUT
 from modelbuild.store.blobs import BlobStore
 from modelbuild.store.database import Database
 from modelbuild.store.scratch import Scratch, remove

@@ -19,15 +19,15 @@ from typing import Any
 
 from modelbuild.api.errors import BuildError, CheckError, UsageError, storage_error
 from modelbuild.api.execution import Blobs, Job, Outcome, Result
+from modelbuild.base.machine import cores
 from modelbuild.plugins.code import InstalledCode
-from modelbuild.run.machine import cores
 from modelbuild.store import upkeep
 from modelbuild.store.blobs import store_tree, write_tree
 from modelbuild.store.scratch import remove
 from modelbuild.store.store import Store
+from modelbuild.tracker import Tracker
 from modelbuild.workers import wire
 from modelbuild.workers.servers import Servers, user_variables
-from modelbuild.world import World
 
 #: In `Job.versions`, what marks a module's code, as against a distribution's version.
 CODE_PREFIX = "code of "
@@ -125,7 +125,7 @@ class LocalExecutor:
 
     def __init__(self, cache_dir: Path, *, warm: bool = False) -> None:
         self._store = Store(cache_dir)
-        self._code = InstalledCode(World(self._store.database), self._store.database)
+        self._code = InstalledCode(Tracker(self._store.database), self._store.database)
         self._processes = ProcessExecutor(self._store, Servers(cache_dir, self._code, warm=warm))
 
     @property

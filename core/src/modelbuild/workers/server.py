@@ -24,7 +24,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from modelbuild.run.machine import memory_is_short
+from modelbuild.base.machine import memory_is_short
 from modelbuild.workers import stage_process, wire
 from modelbuild.workers.tether import die_with_parent
 from modelbuild.workers.wire import BUILDER

@@ -14,8 +14,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from modelbuild.api.errors import BuildError, UsageError
+from modelbuild.base.stamps import confinement, import_path
 from modelbuild.plugins.code import InstalledCode
-from modelbuild.shortcut.stamps import confinement, import_path
 from modelbuild.store.blobs import data_digest
 from modelbuild.store.scratch import remove
 from modelbuild.workers import wire

@@ -4,9 +4,9 @@ from argparse import ArgumentParser, Namespace
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.sizes import parse_size, size_text
+from modelbuild.base.terminal import print_json
 from modelbuild.cli.command import CoreCommand
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.terminal import print_json
 from modelbuild.store import upkeep
 
 

@@ -3,11 +3,11 @@ from __future__ import annotations
 from argparse import Namespace
 
 from modelbuild.api.errors import BuildError
+from modelbuild.base.stamps import OUTPUT_FOLDER
+from modelbuild.base.terminal import print_json, say
 from modelbuild.cli.command import CoreCommand
 from modelbuild.run.publisher import locked
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.stamps import OUTPUT_FOLDER
-from modelbuild.shortcut.terminal import print_json, say
 from modelbuild.store.scratch import remove
 
 

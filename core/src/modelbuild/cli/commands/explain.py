@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from typing import Any
 
+from modelbuild.base.terminal import paint
 from modelbuild.cli.command import CoreCommand, conclude
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.planner import ARTIFACT_PREFIX
@@ -15,7 +16,6 @@ from modelbuild.run.history import History
 from modelbuild.run.rebuilder import Rebuilder
 from modelbuild.run.scheduler import Task
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.terminal import paint
 
 
 class Explain(CoreCommand):

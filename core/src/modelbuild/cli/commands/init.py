@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from modelbuild.api.errors import UsageError
+from modelbuild.base.terminal import paint, print_json, say
 from modelbuild.cli.command import CoreCommand
 from modelbuild.run.session import BuildSession
 from modelbuild.scaffold.build_file import write_build_file
 from modelbuild.scaffold.plugin_package import write_plugin_package
-from modelbuild.shortcut.terminal import paint, print_json, say
 
 
 class Init(CoreCommand):

@@ -7,10 +7,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from modelbuild.base.terminal import print_json
 from modelbuild.cli.command import CoreCommand
-from modelbuild.plugins.catalogue import catalogue
+from modelbuild.reference.catalogue import catalogue
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.terminal import print_json
 
 
 class Plugins(CoreCommand):

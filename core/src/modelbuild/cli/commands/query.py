@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError, UsageError
+from modelbuild.base.stamps import BUILD_FILE
 from modelbuild.cli import drawings
 from modelbuild.cli.command import CoreCommand, conclude
 from modelbuild.cli.parser import add_tags_flag
@@ -14,7 +15,6 @@ from modelbuild.load.labels import Label, is_label, parse_label
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.planner import Planned
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.stamps import BUILD_FILE
 
 
 class Query(CoreCommand):

@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 
 from modelbuild.cli.command import CoreCommand
-from modelbuild.plugins.schema import build_file_schema
+from modelbuild.reference.schema import build_file_schema
 from modelbuild.run.session import BuildSession
 
 

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 from argparse import Namespace
 
+from modelbuild.base.terminal import print_json, say
 from modelbuild.cli.command import CoreCommand
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.terminal import print_json, say
 from modelbuild.workers.servers import shut_down
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.execution import Tree
-from modelbuild.shortcut.record import Record
-from modelbuild.shortcut.stamps import OUTPUT_FOLDER, Stamp, listing, stamp
+from modelbuild.base.record import Record
+from modelbuild.base.stamps import OUTPUT_FOLDER, Stamp, listing, stamp
 from modelbuild.store.blobs import file_digest
 from modelbuild.store.database import Database
 
@@ -58,7 +58,7 @@ class Snapshot:
     named: Path | None = None
 
 
-class World:
+class Tracker:
     def __init__(self, database: Database) -> None:
         self.record = Record()
         #: Files that have changed under this build too often to be tried again.

@@ -8,7 +8,7 @@ import sys
 import zlib
 from _blake2 import blake2b  # `hashlib` has it too, but loads OpenSSL.
 
-from modelbuild.shortcut.stamps import Stamp, import_path, listing, stamp, unchanged
+from modelbuild.base.stamps import Stamp, import_path, listing, stamp, unchanged
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

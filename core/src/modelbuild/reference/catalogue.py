@@ -11,7 +11,7 @@ from modelbuild.load.fields import Field, alternatives, user_fields
 from modelbuild.load.values import MAPPINGS, SEQUENCES, is_settings, words_of
 from modelbuild.plan.target_plan import option_fields
 from modelbuild.plugins.registry import Registry
-from modelbuild.plugins.schema import plain_default, summary_of
+from modelbuild.reference.schema import plain_default, summary_of
 
 _TYPE_NAMES = {bool: "bool", int: "int", float: "number", File: "path", PythonFile: "Python file", Any: "any"}
 

@@ -1,0 +1,1 @@
+"""What the installed plugins offer, described for people and for editors."""
