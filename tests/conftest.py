@@ -1,5 +1,10 @@
+import fcntl
+import hashlib
 import os
 import random
+import subprocess
+import sys
+import venv
 from pathlib import Path
 
 import pytest
@@ -22,3 +27,26 @@ def test_data():
     if not folder:
         pytest.skip("MODELBUILD_TEST_DATA does not name the folder of corpus models")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def installed_apart():
+    """Gives the Python of a separate environment with these requirements, which is kept between runs."""
+
+    def python(name, *requirements):
+        wanted = hashlib.sha256(repr((sys.version, requirements)).encode()).hexdigest()[:12]
+        folder = Path.home() / ".cache/modelbuild-tests" / f"{name}-{wanted}"
+        folder.mkdir(parents=True, exist_ok=True)
+        with open(folder / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (folder / "ready").exists():
+                venv.create(folder / "venv", clear=True, symlinks=True)
+                pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
+                command = [*pip, "install", "--no-compile", *requirements]
+                done = subprocess.run(command, capture_output=True, text=True)
+                if done.returncode:
+                    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"pip failed: {done.stderr}")
+                (folder / "ready").touch()
+        return folder / "venv/bin/python"
+
+    return python
