@@ -23,16 +23,16 @@ if TYPE_CHECKING:
     from modelbuild.api.options import File, PythonFile, option
     from modelbuild.api.planning import Backend, Output, Plan
     from modelbuild.api.sizes import parse_size, size_text
-    from modelbuild.api.stages import Exporter, Importer, Inspector, Pass, Runner, Stage
+    from modelbuild.api.stages import Converter, Exporter, Importer, Inspector, Pass, Program, Runner, Stage
     from modelbuild.base.terminal import print_json
     from modelbuild.workers.executor import LocalExecutor
 
 __all__ = [
-    "Backend", "Blobs", "BuildError", "BuildResult", "Cache", "CheckError", "Command", "Context", "Executor",
-    "Exporter", "File", "Importer", "Inspector", "Job", "LocalExecutor", "MissingBlob", "Outcome", "Output",
-    "Pass", "Plan", "PythonFile", "Result", "Runner", "Session", "Settings", "Stage", "StageRun",
-    "TargetResult", "Tree", "UsageError", "did_you_mean", "hookimpl", "option", "parse_size", "print_json",
-    "size_text",
+    "Backend", "Blobs", "BuildError", "BuildResult", "Cache", "CheckError", "Command", "Context", "Converter",
+    "Executor", "Exporter", "File", "Importer", "Inspector", "Job", "LocalExecutor", "MissingBlob", "Outcome",
+    "Output", "Pass", "Plan", "Program", "PythonFile", "Result", "Runner", "Session", "Settings", "Stage",
+    "StageRun", "TargetResult", "Tree", "UsageError", "did_you_mean", "hookimpl", "option", "parse_size",
+    "print_json", "size_text",
 ]  # fmt: skip
 
 _HOMES = (

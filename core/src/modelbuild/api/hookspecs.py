@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from modelbuild.api.commands import BuildResult, Command, StageRun
     from modelbuild.api.errors import BuildError
     from modelbuild.api.execution import Cache, Executor, Settings
-    from modelbuild.api.planning import Backend, Plan
-    from modelbuild.api.stages import Importer, Inspector, Pass, Runner
+    from modelbuild.api.planning import Backend, Output, Plan
+    from modelbuild.api.stages import Converter, Importer, Inspector, Pass, Runner
 
 API_VERSION = 1
 
@@ -35,6 +35,11 @@ hookimpl = pluggy.HookimplMarker("modelbuild")
 @hookspec
 def modelbuild_importers() -> Sequence[type[Importer]]:
     """Stages that read sources. Several may read one kind of file, each into another format."""
+
+
+@hookspec
+def modelbuild_converters() -> Sequence[type[Converter]]:
+    """Stages from one format to another, which the planner joins into routes from sources to backends."""
 
 
 @hookspec
@@ -105,7 +110,15 @@ def modelbuild_transform(plan: Plan) -> None:
 
 @hookspec
 def modelbuild_finish_plan(plan: Plan) -> None:
-    """`plan.model` is the artifact. Add what depends on it, such as a check."""
+    """`plan.model` is the artifact. Add what depends on it."""
+
+
+@hookspec
+def modelbuild_plan_check(plan: Plan) -> Output | None:
+    """Add the stages that judge `plan.checked`, and return the last, which `after_check` exporters await.
+
+    It is called once: before the first such exporter, or else after `modelbuild_finish_plan`.
+    """
 
 
 # Running

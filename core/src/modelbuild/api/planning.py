@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from modelbuild.api.options import File
-from modelbuild.api.stages import Pass, Stage
-
-StageT = TypeVar("StageT", bound=Stage)
+from modelbuild.api.stages import Pass, Stage, StageT
 
 
 class Output(Protocol):
@@ -38,12 +36,28 @@ class Plan(Protocol):
     def backend(self) -> Backend: ...
 
     @property
+    def formats(self) -> Sequence[str]:
+        """Every format that the model will have, in order, from the source's to the backend's last."""
+
+    @property
     def imported(self) -> Output:
-        """The source as imported, before any pass."""
+        """The source without any pass, imported and converted until its ports are settled.
+
+        That is once a stage has written `interface.json`, and no later converter changes ports
+        or meets a need.
+        """
 
     @property
     def model(self) -> Output:
         """The end of the chain so far; once the backend has planned, the artifact."""
+
+    @property
+    def chain(self) -> Sequence[Output]:
+        """Each value that `model` has had, in order."""
+
+    @property
+    def checked(self) -> Output:
+        """The model that checks judge: the input of the first `after_check` exporter, or else `model`."""
 
     @property
     def outputs(self) -> Sequence[Output]:
@@ -56,16 +70,20 @@ class Plan(Protocol):
         """What plugins offer for an extension point, through `modelbuild_extensions`."""
 
     def configure(self, stage: type[StageT], /, **fixed: Any) -> StageT:
-        """Make a stage from `fixed` and those keys of the target's `options` that it has fields for."""
+        """Make a stage from `fixed` and those keys of the target's `options` that it has fields for.
+
+        The backend's own keys reach another plugin's stage only if the field has the same type there.
+        """
 
     def load(self, **needs: Any) -> Output:
-        """Start the chain: import the source into a format that the backend consumes."""
+        """Start the chain: import the source, and convert it by the shortest route to the backend."""
 
     def then(self, stage: Stage, /, **inputs: Output | File) -> Output:
         """Extend the chain with a stage, giving it `model` as its input of that name.
 
-        When a format first appears, here or in `load`, the target's passes for it are added, and
-        then `modelbuild_transform` is called. The new end of the chain is returned.
+        When a format first appears, here or in `load`, the target's passes for it are added, then
+        `modelbuild_transform` is called, and then come the passes that asked to be `after_quantization`.
+        The new end of the chain is returned.
         """
 
     def add(self, stage: Stage, /, **inputs: Output | File) -> Output:
@@ -94,18 +112,21 @@ class Plan(Protocol):
 class Backend:
     """A value of `backend`: a chain of exporters, entered wherever the source's format fits.
 
-    `passes` run before the target's own. `needs` are asked of the importer. For branches or extra
-    inputs, subclass this and override `plan`; `exporters` still lists every stage that takes `options`.
+    `passes` run before the target's own. `needs` are asked of the importer and the converters.
+    `fixed_options` are given to other plugins' stages, as `{"runtime": "micro"}` is to TFLite's
+    quantizer and runner. For branches or extra inputs, subclass this and override `plan`;
+    `exporters` still lists every stage of its own that takes `options`.
     """
 
     name: str
     exporters: Sequence[type[Stage]]
     passes: Sequence[type[Pass]] = ()
     needs: Mapping[str, Any] = field(default_factory=dict)
+    fixed_options: Mapping[str, Any] = field(default_factory=dict, kw_only=True)
 
     @property
     def formats(self) -> tuple[str, ...]:
-        """The formats that it can start from. The last one that the source imports to is used."""
+        """The formats that it can start from. Of those that are as near to the source, the last is used."""
         return tuple(dict.fromkeys(stage.consumes for stage in self.exporters if stage.consumes))
 
     def plan(self, plan: Plan) -> None:

@@ -6,11 +6,22 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from modelbuild.api.context import Context
 from modelbuild.api.errors import BuildError
 from modelbuild.api.options import option
+
+if TYPE_CHECKING:
+    from modelbuild.api.planning import Plan
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program that a stage calls, and the command that installs it."""
+
+    name: str
+    install: str = ""
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,9 @@ class Stage:
     produces: ClassVar[str] = ""
     #: Files or folders that the output must hold.
     writes: ClassVar[tuple[str, ...]] = ()
-    #: Distributions whose versions join the key.
+    #: Distributions and programs that it cannot do without. If one is missing, planning fails.
+    requires: ClassVar[tuple[str | Program, ...]] = ()
+    #: Other distributions whose versions join the key. They may be absent.
     tools: ClassVar[tuple[str, ...]] = ()
     #: Heavy modules to import ahead of time, heaviest first. Stages with the same `environment`
     #: share the import of a common prefix.
@@ -55,6 +68,8 @@ class Importer(Stage):
     #: The values of `source.format` that it reads. If it also sets `consumes`, it takes the
     #: artifact folder of a label that has that format.
     formats: ClassVar[tuple[str, ...]] = ()
+    #: Which of `formats` a file has, by its suffix. For a label, whose file does not exist yet.
+    suffixes: ClassVar[Mapping[str, str]] = {}
 
     format: str = option("", "The kind of file; found from its content when absent.")
 
@@ -69,8 +84,7 @@ class Importer(Stage):
         Override this to ignore needs that make no difference to the file at `path` (None for a
         label), so that more targets share one import.
         """
-        names = {field.name for field in dataclasses.fields(self)}
-        return dataclasses.replace(self, **{name: needs[name] for name in needs.keys() & names})
+        return with_fields(self, needs)
 
     def reference(self) -> Runner | None:
         """A runner for the source file itself. With None, the imported model is the reference."""
@@ -94,8 +108,34 @@ class Importer(Stage):
 
 
 @dataclass(frozen=True)
+class Converter(Stage):
+    """Turns the format that it `consumes` into the one that it `produces`.
+
+    The planner puts it between any source and backend that it helps to connect. Its fields are keys
+    of the target's `options`, except those that another plugin's backend uses for itself.
+    """
+
+    #: What it needs of the stages before it; see `with_needs`. It may be a property.
+    needs: ClassVar[Mapping[str, Any]] = {}
+    #: False if samples made for its input may not suit its output, as when it changes the layout.
+    #: They are then made for its output, and the reference gets those of its fields that it also has.
+    keeps_ports: ClassVar[bool] = True
+
+    def with_needs(self, needs: Mapping[str, Any]) -> Self:
+        """Apply what later stages need, each need being a field's name and value."""
+        return with_fields(self, needs)
+
+    def plan(self, plan: Plan) -> None:
+        """Join the chain. Override this to add inputs, or fields that only a plan can give."""
+        plan.then(self)
+
+
+@dataclass(frozen=True)
 class Pass(Stage):
     """Rewrites a model within the format that it `consumes`. Targets name it under `passes`."""
+
+    #: Whether it comes after what `modelbuild_transform` adds, and so sees the quantized model.
+    after_quantization: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)
@@ -105,6 +145,10 @@ class Exporter(Stage):
     The last one's output is the artifact: each `model.<suffix>` in it, file or folder, is
     published as `<name>.<suffix>`.
     """
+
+    #: For a vendor's compiler, whose output cannot run here: the check judges its input, and it
+    #: starts only once that has passed.
+    after_check: ClassVar[bool] = False
 
 
 @dataclass(frozen=True)
@@ -120,3 +164,12 @@ class Inspector(Stage):
 
     produces = "inspection"
     writes = ("inspection.json",)
+
+
+StageT = TypeVar("StageT", bound=Stage)
+
+
+def with_fields(stage: StageT, values: Mapping[str, Any]) -> StageT:
+    """A copy with those of `values` that it has fields for."""
+    names = {field.name for field in dataclasses.fields(stage)}
+    return dataclasses.replace(stage, **{name: values[name] for name in values.keys() & names})

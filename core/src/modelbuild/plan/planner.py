@@ -15,12 +15,11 @@ from modelbuild.load.packages import Target
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.claims import Claims
 from modelbuild.plan.graph import Edge, Graph, Node
+from modelbuild.plan.sources import ARTIFACT_PREFIX
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.plugins.registry import Registry
 from modelbuild.tracker import Tracker
 
-#: In an artifact's folder, what stands for the target's name.
-ARTIFACT_PREFIX = "model."
 REPORT_SUFFIX = "report.json"
 
 Extend = Callable[[Plan], Output | None]

@@ -1,17 +1,28 @@
-"""Choosing the importer of a source."""
+"""The ways to read a source."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
-from modelbuild.api.stages import Importer, Inspector
+from modelbuild.api.stages import Importer, Stage
 from modelbuild.plugins.registry import Registry
 
-#: An importer, and which of its formats the source has.
-Reading = tuple[type[Importer], str]
+#: In an artifact's folder, what stands for the target's name.
+ARTIFACT_PREFIX = "model."
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One way to get a source into a format. With no importer, it is an artifact that has it already."""
+
+    produces: str
+    importer: type[Importer] | None = None
+    #: Which of the importer's `formats` the source has.
+    kind: str = ""
+    #: The part of an artifact to read, if not all.
+    path: str = ""
 
 
 def recognise(registry: Registry, path: Path) -> list[Reading]:
@@ -20,7 +31,7 @@ def recognise(registry: Registry, path: Path) -> list[Reading]:
     for importer in registry.importers.entries.values():
         try:
             if found := importer.recognise(path):
-                readings.append((importer, found))
+                readings.append(Reading(importer.produces, importer, found))
         except BuildError as refusal:
             refusals.append(refusal)
         except OSError:
@@ -53,10 +64,10 @@ def recognise_argument(registry: Registry, path: Path) -> list[Reading]:
         raise UsageError(error.message, hint=error.hint, code=error.code) from None
 
 
-def named(registry: Registry, name: str) -> list[Reading]:
+def named(registry: Registry, name: str, path: str = "") -> list[Reading]:
     """Every way to read the format that `source.format` names."""
     readings = [
-        (importer, known)
+        Reading(importer.produces, importer, known, path)
         for importer in registry.importers.entries.values()
         for known in importer.formats
         if known.casefold() == name.casefold()
@@ -70,26 +81,23 @@ def named(registry: Registry, name: str) -> list[Reading]:
 
 
 def of_artifact(registry: Registry, format: str) -> list[Reading]:
-    """Every way to read another target's artifact."""
-    importers = registry.importers.entries.values()
+    """Every way to read another target's artifact by its format."""
+    importers = (each for each in registry.importers.entries.values() if each.consumes == format)
+    return [Reading(format), *(Reading(each.produces, each, "".join(each.formats[:1])) for each in importers)]
+
+
+def of_artifact_files(registry: Registry, stage: Stage, kind: str | None) -> list[Reading]:
+    """Every way to read the files that a stage promises: as `source.format` says, or by their suffixes."""
+    files = [name for name in stage.writes if name.startswith(ARTIFACT_PREFIX)]
+    if kind and files:
+        return named(registry, kind, files[0])
     return [
-        (importer, "".join(importer.formats[:1])) for importer in importers if importer.consumes == format
+        Reading(importer.produces, importer, found, file)
+        for file in files
+        for importer in registry.importers.entries.values()
+        for suffix, found in importer.suffixes.items()
+        if file.casefold().endswith(suffix)
     ]
-
-
-def choose(readings: Sequence[Reading], wanted: Sequence[str]) -> Reading | None:
-    """The reading that enters a backend's chain latest, and so leaves it the least to do."""
-    fitting = [reading for reading in readings if reading[0].produces in wanted]
-    return max(fitting, key=lambda reading: wanted.index(reading[0].produces), default=None)
-
-
-def for_inspection(registry: Registry, readings: Sequence[Reading]) -> tuple[Reading, type[Inspector]]:
-    """A format's own importer shows the file as it is; one into a shared format converts it."""
-    sharing = Counter(importer.produces for importer in registry.importers.entries.values())
-    for reading in sorted(readings, key=lambda reading: sharing[reading[0].produces]):
-        if inspector := registry.inspectors.get(reading[0].produces):
-            return reading, inspector
-    raise UsageError(f"no plugin can inspect {readings[0][0].produces}", code="no_inspector")
 
 
 def format_names(registry: Registry) -> list[str]:

@@ -16,7 +16,7 @@ from modelbuild.api.commands import Command
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
 from modelbuild.api.options import PythonFile
 from modelbuild.api.planning import Backend
-from modelbuild.api.stages import Importer, Inspector, Pass, Runner, Stage
+from modelbuild.api.stages import Converter, Importer, Inspector, Pass, Runner, Stage
 from modelbuild.plugins import validation
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.scripts import Script, snapshot_script
@@ -67,6 +67,7 @@ class Registry:
     def __init__(self, tracker: Tracker, code: InstalledCode) -> None:
         self._tracker = tracker
         self._code = code
+        self.distributions = code.distributions
         self._manager = pluggy.PluginManager("modelbuild")
         self._manager.add_hookspecs(hookspecs)
         self.hook = self._manager.hook
@@ -77,6 +78,7 @@ class Registry:
         self.scripts: dict[str, Script] = {}
         self._module_owners: dict[str, str] = {}
         self.importers: Table[type[Importer]] = Table("importer", self.faults)
+        self.converters: Table[type[Converter]] = Table("converter", self.faults)
         self.passes: Table[type[Pass]] = Table("pass", self.faults)
         self.backends: Table[Backend] = Table("backend", self.faults)
         self.runners: Table[type[Runner]] = Table("runner of", self.faults)
@@ -122,7 +124,8 @@ class Registry:
         """Those that plugins declare. Others are added only as targets are planned."""
         backends = self.backends.entries.values()
         chains = (stage for backend in backends for stage in (*backend.passes, *backend.exporters))
-        return [*self.importers.entries.values(), *self.passes.entries.values(), *chains]
+        tables = (self.importers, self.converters, self.passes)
+        return [*(stage for table in tables for stage in table.entries.values()), *chains]
 
     def owner(self, module: str) -> str | None:
         """The plugin that a module belongs to."""
@@ -167,6 +170,7 @@ class Registry:
 
         stage_tables: list[tuple[str, Table[Any], type[Any], str]] = [
             ("importers", self.importers, Importer, "__qualname__"),
+            ("converters", self.converters, Converter, "name"),
             ("passes", self.passes, Pass, "name"),
             ("runners", self.runners, Runner, "consumes"),
             ("inspectors", self.inspectors, Inspector, "consumes"),

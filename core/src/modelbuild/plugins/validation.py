@@ -11,10 +11,11 @@ from typing import Any
 from modelbuild.api import hookspecs
 from modelbuild.api.errors import BuildError, did_you_mean
 from modelbuild.api.planning import Backend
-from modelbuild.api.stages import Importer, Pass, Stage
+from modelbuild.api.stages import Converter, Importer, Pass, Stage
 
 _HOOKS = {name: hook for name, hook in vars(hookspecs).items() if name.startswith("modelbuild_")}
-_CLASS_ATTRIBUTES = Stage.__annotations__.keys()
+# A stage of the first release may have an option named `requires`.
+_CLASS_ATTRIBUTES = Stage.__annotations__.keys() - {"requires"}
 
 
 def describe(error: BaseException) -> str:
@@ -64,14 +65,17 @@ def check_stage(stage: Any, base: type[Stage] = Stage) -> None:
         not hasattr(base, n) for n in own.get("__annotations__", ())
     ):
         raise BuildError(f"{stage.__name__} has fields", hint="put @dataclass(frozen=True) above it")
-    for field in dataclasses.fields(stage):
-        if field.name in _CLASS_ATTRIBUTES:
-            message = f"{stage.__name__}: the annotation on `{field.name}` makes it a user's option"
-            raise BuildError(message, hint="remove the annotation")
+    options = {field.name for field in dataclasses.fields(stage)}
+    for name in sorted(options & _CLASS_ATTRIBUTES):
+        message = f"{stage.__name__}: the annotation on `{name}` makes it a user's option"
+        raise BuildError(message, hint="remove the annotation")
     needed = "produces" if issubclass(stage, Importer) else "consumes" if base is not Stage else "name"
     if not getattr(stage, needed):
         raise BuildError(f"{stage.name} does not say what format it `{needed}`")
-    for attribute in ("tools", "preload", "writes", "repairs"):
+    if issubclass(stage, Converter) and stage.produces in ("", stage.consumes):
+        hint = "give the format that it `produces`; a rewrite within one format is a Pass"
+        raise BuildError(f"the converter {stage.name} leads to no other format", hint=hint)
+    for attribute in {"tools", "preload", "writes", "repairs", "requires"} - options:
         if isinstance(getattr(stage, attribute), str):
             raise BuildError(f"{stage.name}: `{attribute}` is text, not a tuple", hint="add a comma")
 
@@ -92,9 +96,9 @@ def check_backend(backend: Any) -> None:
                 )
 
 
-def check_needs(backend: Backend, needs: Iterable[str], importers: Iterable[type[Importer]]) -> None:
-    """One importer may lack a need, but one that none has is a mistake."""
-    known = {name for importer in importers for name in importer.__dataclass_fields__}
+def check_needs(backend: Backend, needs: Iterable[str], stages: Iterable[type[Stage]]) -> None:
+    """One importer or converter may lack a need, but one that none has is a mistake."""
+    known = {name for stage in stages for name in stage.__dataclass_fields__}
     for need in sorted(set(needs) - known):
         message = f"the plan of backend `{backend.name}` needs `{need}`, which no importer can provide"
         raise BuildError(message, hint=did_you_mean(need, known), code="plugin_fault")

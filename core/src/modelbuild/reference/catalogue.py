@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, get_args, get_origin
 
 from modelbuild.api.options import File, PythonFile
+from modelbuild.api.planning import Backend
 from modelbuild.api.stages import Stage
 from modelbuild.load.fields import Field, alternatives, user_fields
 from modelbuild.load.values import MAPPINGS, SEQUENCES, is_settings, words_of
-from modelbuild.plan.target_plan import option_fields
+from modelbuild.plan.options import option_fields
+from modelbuild.plan.routes import leading_to
 from modelbuild.plugins.registry import Registry
 from modelbuild.reference.schema import plain_default, summary_of
 
@@ -31,6 +33,9 @@ def catalogue(registry: Registry) -> dict[str, Any]:
             "options": list(_options(user_fields(cls))),
         }
 
+    def stages_of(backend: Backend) -> Iterable[type[Stage]]:
+        return dict.fromkeys((*backend.passes, *leading_to(registry, backend.formats), *backend.exporters))
+
     def keys(entries: Mapping[str, Any]) -> list[dict[str, Any]]:
         return list(
             _options({key: Field(annotation, None, _help(annotation)) for key, annotation in entries.items()})
@@ -43,14 +48,14 @@ def catalogue(registry: Registry) -> dict[str, Any]:
             {
                 "name": name,
                 "plugin": registry.backends.owners[name],
-                "stages": [stage(cls) for cls in (*backend.passes, *backend.exporters)],
+                "stages": [stage(cls) for cls in stages_of(backend)],
                 "options": list(_options(option_fields(backend, registry))),
             }
             for name, backend in sorted(registry.backends.entries.items())
         ],
         **{
             kind: [stage(cls) for cls in getattr(registry, kind).entries.values()]
-            for kind in ("importers", "passes", "runners", "inspectors")
+            for kind in ("importers", "converters", "passes", "runners", "inspectors")
         },
         "target_keys": keys(registry.target_keys.entries),
         "workspace_keys": keys(registry.workspace_keys.entries),

@@ -12,8 +12,8 @@ from modelbuild.api.options import File, PythonFile
 from modelbuild.load.fields import Field, alternatives, user_fields
 from modelbuild.load.packages import FILE_VERSION
 from modelbuild.load.values import MAPPINGS, SEQUENCES, is_settings, words_of
+from modelbuild.plan.options import option_fields
 from modelbuild.plan.sources import format_names
-from modelbuild.plan.target_plan import option_fields
 from modelbuild.plugins.registry import Registry
 
 Schema = dict[str, Any]
@@ -116,7 +116,8 @@ def _source(registry: Registry) -> Schema:
                 keys[name].append(schema)
     merged = {name: schemas[0] if len(schemas) == 1 else {"anyOf": schemas} for name, schemas in keys.items()}
     own: dict[str, Schema] = {"path": {"type": "string"}, "format": _words(format_names(registry))}
-    return {"anyOf": [{"type": "string"}, _closed({**merged, **own})]}
+    via = _described({"type": "string"}, "A converter or a format that the route must pass through.")
+    return {"anyOf": [{"type": "string"}, _closed({"via": via, **merged, **own})]}
 
 
 def _pass(registry: Registry) -> Schema:

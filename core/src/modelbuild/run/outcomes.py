@@ -13,7 +13,8 @@ from modelbuild.load.labels import Label
 from modelbuild.load.selection import EVERY_TARGET
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.graph import Node
-from modelbuild.plan.planner import ARTIFACT_PREFIX, Planned
+from modelbuild.plan.planner import Planned
+from modelbuild.plan.sources import ARTIFACT_PREFIX
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run import notes
 from modelbuild.run.publisher import Publisher, locked

@@ -21,9 +21,10 @@ from modelbuild.engine import Engine
 from modelbuild.load.labels import Label
 from modelbuild.load.paths import shown
 from modelbuild.load.selection import select
-from modelbuild.plan import sources
+from modelbuild.plan import routes, sources
 from modelbuild.plan.graph import Edge, Graph, Node
 from modelbuild.plan.planner import Extend, Planner
+from modelbuild.plan.requirements import check_requirements
 from modelbuild.run import notes
 from modelbuild.run.flags import Flags
 from modelbuild.run.history import History
@@ -111,13 +112,19 @@ class BuildSession:
 
     def inspect(self, path: Path) -> Path:
         registry = self.engine.registry
-        (importer, format), inspector = sources.for_inspection(
-            registry, sources.recognise_argument(registry, path)
-        )
+        route = routes.to_inspector(registry, sources.recognise_argument(registry, path))
+        format = route.reading.kind
+        assert route.reading.importer
+        importer = route.reading.importer(format=format)
+        converters, needs = routes.pass_needs_back([converter() for converter in route.converters], {})
+        inspector = registry.inspectors.require(route.formats[-1])
 
         def nodes(graph: Graph) -> list[Node]:
-            imported = graph.add(importer(format=format), {"model": File(path.absolute())})
-            return [imported, graph.add(inspector(), {"model": Edge(imported)})]
+            first = importer.with_needs(needs, path) if needs else importer
+            chain = [graph.add(first, {"model": File(path.absolute())})]
+            for stage in (*converters, inspector()):
+                chain.append(graph.add(stage, {"model": Edge(chain[-1])}))
+            return chain
 
         try:
             folder = self._run_alone(nodes)
@@ -216,6 +223,7 @@ class BuildSession:
     def _run_alone(self, make_nodes: Callable[[Graph], list[Node]]) -> Path:
         def attempt() -> Path:
             nodes, rebuilder = make_nodes(Graph(self.engine.tracker)), self.rebuilder()
+            check_requirements((node.stage for node in nodes), self.engine.registry.distributions)
             self._schedule(
                 nodes, rebuilder, Progress(len(nodes), {}, None, verbose=self.flags.verbose), set()
             )

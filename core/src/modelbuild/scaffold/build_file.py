@@ -16,7 +16,7 @@ from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.options import File
 from modelbuild.base.stamps import BUILD_FILE, OUTPUT_FOLDER
 from modelbuild.load.labels import Label
-from modelbuild.plan import sources
+from modelbuild.plan import routes, sources
 from modelbuild.run.session import BuildSession
 
 _USUAL_BACKEND = "tflite"
@@ -71,17 +71,17 @@ def _name(path: Path, taken: dict[str, str]) -> str:
 
 
 def _target(session: BuildSession, path: Path, wanted: str | None) -> dict[str, Any]:
-    backends = session.engine.registry.backends
-    readings = sources.recognise_argument(session.engine.registry, path)
+    registry = session.engine.registry
+    backends = registry.backends
+    readings = sources.recognise_argument(registry, path)
     for name in [wanted] if wanted else sorted(backends.entries, key=lambda name: name != _USUAL_BACKEND):
         backend = backends.require(name)
-        if reading := sources.choose(readings, backend.formats):
+        if route := routes.shortest(registry, readings, backend.formats):
             break
     else:
         raise UsageError(f"{f'backend `{wanted}` cannot' if wanted else 'no backend can'} build {path}")
-    importer, format = reading
-    keys = {}
-    if stage := importer.suggest(path, format):
+    importer, keys = route.reading.importer, {}
+    if importer and (stage := importer.suggest(path, route.reading.kind)):
         keys = json.loads((session.run(stage, model=File(path.absolute())) / "source.json").read_text())
     written = Path(os.path.relpath(path)).as_posix()
     written = "./" * written.startswith((":", "~")) + written

@@ -9,7 +9,7 @@ from typing import Any
 from modelbuild.base.terminal import paint
 from modelbuild.cli.command import CoreCommand, conclude
 from modelbuild.load.workspace import Workspace
-from modelbuild.plan.planner import ARTIFACT_PREFIX
+from modelbuild.plan.sources import ARTIFACT_PREFIX
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run import notes
 from modelbuild.run.history import History

@@ -75,6 +75,8 @@ def _text(offered: dict[str, Any]) -> Iterator[str]:
             default = f"; default {_default(option)}" if _default(option) else ""
             text = f"{option['name']} ({option['type']}{default})  {option['help']}"
             yield from textwrap.wrap(text, width, initial_indent="  ", subsequent_indent="      ")
+    yield "\nConverters"
+    yield from (f"  {s['name']} ({s['consumes']} to {s['produces']})" for s in offered["converters"])
     yield "\nRunners"
     yield from (f"  {stage['name']} ({stage['consumes']})" for stage in offered["runners"])
 
