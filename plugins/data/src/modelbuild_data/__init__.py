@@ -1,0 +1,1 @@
+"""Reads folders of images and audio, and tables, as samples."""

@@ -1,0 +1,1 @@
+"""The backend for Arm's Ethos-U NPUs."""

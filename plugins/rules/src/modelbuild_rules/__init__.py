@@ -1,0 +1,1 @@
+"""The rules that are not models: fetch, command and bundle."""
