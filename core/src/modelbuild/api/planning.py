@@ -92,8 +92,11 @@ class Plan(Protocol):
     def publish(self, output: Output) -> None:
         """Publish the `model.<suffix>` entries of another output beside the artifact's."""
 
-    def run(self, model: Output, samples: Output) -> Output | None:
-        """Add the runner of this model's format, or return None if it has none."""
+    def run(self, model: Output, samples: Output, *, plain: bool = False, **inputs: Output) -> Output | None:
+        """Add the runner of this model's format, or return None if it has none.
+
+        A `plain` one does not get the target's options, which are about the artifact.
+        """
 
     def run_reference(self, samples: Output) -> Output | None:
         """Add a run of the untouched source, or return None if nothing can run it."""

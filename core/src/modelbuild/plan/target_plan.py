@@ -177,9 +177,11 @@ class TargetPlan:
     def publish(self, output: Output) -> None:
         self.published.append(cast(Edge, output))
 
-    def run(self, model: Output, samples: Output) -> Edge | None:
-        runner = self._registry.runners.get(model.format)
-        return self.add(self.configure(runner), model=model, samples=samples) if runner else None
+    def run(self, model: Output, samples: Output, *, plain: bool = False, **inputs: Output) -> Edge | None:
+        if runner := self._registry.runners.get(model.format):
+            stage = runner() if plain else self.configure(runner)
+            return self.add(stage, model=model, samples=samples, **inputs)
+        return None
 
     def run_reference(self, samples: Output) -> Edge | None:
         source = self._source
@@ -188,12 +190,11 @@ class TargetPlan:
                 reference = with_fields(reference, vars(converter))
             return self.add(reference, model=source.content, samples=samples)
         for count, format in enumerate(source.route.formats):
-            if runner := self._registry.runners.get(format):
+            if self._registry.runners.get(format):
                 if count:
                     unjudged = " and ".join(source.route.names[: count + bool(source.importer)])
                     self.warnings.append(f"nothing can run the source itself, so {unjudged} are not checked")
-                # Without the target's options, which are about the artifact.
-                return self.add(runner(), model=self._without_passes(count), samples=samples)
+                return self.run(self._without_passes(count), samples, plain=True)
         return None
 
     def inspect(self, model: Output) -> Edge | None:
