@@ -13,6 +13,8 @@ from modelbuild_tf import ENVIRONMENT
 
 # Tests that call TensorFlow in their own process get the numerics that stages have.
 os.environ.update(ENVIRONMENT)
+# Two processes of tests share the warm servers, and would otherwise retire each other's.
+os.environ.setdefault("MODELBUILD_WORKERS_MAX", "40")
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,0 +1,1 @@
+"""Writes a build's outcome for CI servers and pull requests."""
