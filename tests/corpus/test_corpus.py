@@ -9,6 +9,7 @@ import pytest
 
 from modelbuild.testing import Workspace
 
+SETS = ("corpus", "cases/models", "cases/reported", "cases/foreign")
 VARIANTS = {
     "tflite": {"backend": "tflite"},
     "xla": {"backend": "xla"},
@@ -19,7 +20,7 @@ VARIANTS = {
 
 def read_rows():
     data = os.environ.get("MODELBUILD_TEST_DATA")
-    folders = [Path(data, name).resolve() for name in ("corpus", "cases/models")] if data else []
+    folders = [Path(data, name).resolve() for name in SETS] if data else []
     return {
         name: {**row, "folder": folder / name}
         for folder in folders
@@ -39,6 +40,13 @@ pytestmark = pytest.mark.skipif(
 )
 
 
+def keys_of(row, variant):
+    keys = {key: row[key] for key in ("source", "quantization", "options") if key in row}
+    if variant == "xla" and "xla_inputs" in row:
+        keys["source"] = {"path": row["source"], "inputs": row["xla_inputs"]}
+    return keys | VARIANTS[variant]
+
+
 @pytest.fixture(scope="module")
 def built(request, tmp_path_factory):
     """One build of all the rows that this run selected."""
@@ -49,10 +57,7 @@ def built(request, tmp_path_factory):
     ]
     workspace = Workspace(tmp_path_factory.mktemp("corpus"))
     for name, row in ROWS.items():
-        keys = {key: row[key] for key in ("source", "quantization") if key in row}
-        workspace.targets(
-            {variant: VARIANTS[variant] for case, variant in CASES if case == name}, name, defaults=keys
-        )
+        workspace.targets({variant: keys_of(row, variant) for case, variant in CASES if case == name}, name)
         for file in row["folder"].iterdir():
             (workspace.root / name / file.name).symlink_to(file)
     return workspace, workspace.build("-k", *selected)
@@ -78,7 +83,24 @@ def run_tflite(artifact, row, inputs, calls):
         )
         for names, (by_name, by_position) in zip(row["order"], sides, strict=True):
             assert [by_name[name]["index"] for name in names] == [port["index"] for port in by_position]
-    return [runner(**inputs) for _ in range(calls)]
+    given, taken = runner.get_input_details(), runner.get_output_details()
+    inputs = {name: quantized(array, given[name]) for name, array in inputs.items()}
+    return [
+        {name: real(array, taken[name]) for name, array in runner(**inputs).items()} for _ in range(calls)
+    ]
+
+
+def quantized(array, port):
+    scale, zero_point = port["quantization"]
+    if not scale or array.dtype == port["dtype"]:
+        return array
+    limits = np.iinfo(port["dtype"])
+    return np.clip(np.round(array / scale) + zero_point, limits.min, limits.max).astype(port["dtype"])
+
+
+def real(array, port):
+    scale, zero_point = port["quantization"]
+    return (array.astype(np.float32) - zero_point) * scale if scale else array
 
 
 def run_mlrt(artifact, row, inputs, calls):
@@ -107,10 +129,12 @@ def test_row_meets_its_expectation(built, name, variant):
         assert (target["check"]["status"] == "failed") == (expectation == "check-fails")
         assert target["check"].get("reason") != "no plugin checks it"
         assert target["error"]["code"] not in ("stage_exception", "crashed", "plugin_fault")
-        for word in row["message_has"]:
+        for word in row.get("message_has", ()):
             assert word.lower() in f"{target['error']['message']} {target['error']['hint']}".lower()
         return
-    assert target["check"]["status"] == "passed", target["error"] or target["check"]
+    assert not target["error"]
+    verdicts = ("passed", "unchecked") if row.get("may_be_unchecked") else ("passed",)
+    assert target["check"]["status"] in verdicts, target["check"]
 
     groups = {}
     for key, array in np.load(row["folder"] / "expected.npz").items():
