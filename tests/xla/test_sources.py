@@ -6,9 +6,9 @@ import pytest
 
 from modelbuild import BuildError
 from modelbuild.testing import Workspace
-from modelbuild_tf.options import InputSpec
+from modelbuild_tf import InputSpec
 from modelbuild_xla import jaxlib_api, modules
-from modelbuild_xla.runtime import LoadedProgram
+from modelbuild_xla.runtime import LoadedStableHlo
 from modelbuild_xla.source.reading import read_source
 from modelbuild_xla.source.recognition import recognise
 from modelbuild_xla.source.settings import Ports
@@ -109,8 +109,8 @@ def written(folder, content):
     return path
 
 
-def call(program, **inputs):
-    outputs = LoadedProgram(program).call("serving_default", {k: np.float32(v) for k, v in inputs.items()})
+def call(model, **inputs):
+    outputs = LoadedStableHlo(model).call("serving_default", {k: np.float32(v) for k, v in inputs.items()})
     return {name: value.tolist() for name, value in outputs.items()}
 
 
@@ -153,11 +153,11 @@ def test_other_files_are_left_to_other_importers(tmp_path, content):
 
 def test_inputs_can_be_bound_and_outputs_chosen(tmp_path):
     ports = Ports({"x": InputSpec(value=[[1, 2], [3, 4]])}, ("half", "scaled"))
-    program = read_source(written(tmp_path, SCALE), ports)
-    (signature,) = program.interface.signatures
+    model = read_source(written(tmp_path, SCALE), ports)
+    (signature,) = model.interface.signatures
     assert [tensor.name for tensor in signature.inputs] == ["by"]
     assert [(tensor.name, tensor.shape) for tensor in signature.outputs] == [("half", ()), ("scaled", (2, 2))]
-    assert call(program, by=2) == {"half": 1, "scaled": [[2, 4], [6, 8]]}
+    assert call(model, by=2) == {"half": 1, "scaled": [[2, 4], [6, 8]]}
 
 
 @pytest.mark.parametrize(

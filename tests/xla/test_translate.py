@@ -205,7 +205,18 @@ def test_a_module_comes_back_from_its_string_attribute(shell):
         (ADD, f"{TO_HLO} -tf-input-shapes=2:2", 2, "argument 1 is given the shape [2]"),
         (ADD.replace("%y)", "%z)"), TO_HLO, 1, "<stdin>:3:25: use of undeclared SSA value"),
         (ADD.replace("main", "other"), TO_HLO, 1, "no `main` function; it defines @other"),
-        (SHARDED.replace('""', '"everywhere"'), TO_HLO, 1, 'sharding of argument 1: "everywhere"'),
+        (
+            SHARDED.replace('""', '"everywhere"'),
+            TO_HLO,
+            1,
+            "failed to parse argument sharding 1 'everywhere'",
+        ),
+        (
+            '"func.func @f() {\\0A  builtin.nonsense }"',
+            "-mlir-tf-str-attr-to-mlir",
+            1,
+            "could not parse MLIR module-:2:3: error: custom op 'builtin.nonsense' is unknown",
+        ),
         (
             ADD.replace("AddV2", "Mystery").replace(
                 "-> tensor<*xf32>\n", '-> tensor<*xf32> loc("head/op")\n'

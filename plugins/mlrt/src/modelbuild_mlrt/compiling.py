@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import zlib
 from collections import Counter
@@ -18,7 +19,6 @@ from modelbuild_mlrt.backend_compilers import BackendCompiler
 from modelbuild_mlrt.dialects import print_module, tf
 from modelbuild_mlrt.functions import functions, integer, items, reachable
 from modelbuild_mlrt.graph import grappler
-from modelbuild_mlrt.graph.aliases import find_aliases
 from modelbuild_mlrt.graph.entries import load_entries
 from modelbuild_mlrt.graph.fold_batch_norm import fold_batch_norm
 from modelbuild_mlrt.graph.fold_padding import fold_padding
@@ -26,13 +26,14 @@ from modelbuild_mlrt.options import Batching
 from modelbuild_mlrt.translate.from_graphs import Imported, import_graphs
 from modelbuild_mlrt.translate.to_library import export_library
 from modelbuild_mlrt.weights import write_weights
-from modelbuild_tf.graph import Graph
+from modelbuild_tf.toolkit import Graph
 
 
 def compile_model(context: Context, compiler: BackendCompiler | None, batching: Batching | None) -> None:
     passes = pipeline.Pipeline(context.dump_dir)
     interface, entries = load_entries(context.input)
-    aliases = find_aliases({signature.name: entries[signature.name] for signature in interface.signatures})
+    aliases = _aliases(interface)
+    interface = dataclasses.replace(interface, details={})
     signatures = tuple(signature.name for signature in interface.signatures if signature.name not in aliases)
     entries = {name: graph for name, graph in entries.items() if name not in aliases}
     if batching:
@@ -66,6 +67,16 @@ def compile_model(context: Context, compiler: BackendCompiler | None, batching: 
     checksums = {bundle.LIBRARY: zlib.crc32(library_bytes)}
     bundle.Manifest(interface, weights, digest, summary, checksums).write(context.output)
     interface.write(context.output)
+
+
+def _aliases(interface: Interface) -> dict[str, str]:
+    """Of the signatures that are one function, the first is compiled. Recorded costs rest on that order."""
+    firsts: dict[str, str] = {}
+    aliases = {}
+    for name in (signature.name for signature in interface.signatures):
+        if (first := firsts.setdefault(interface.aliases.get(name, name), name)) != name:
+            aliases[name] = first
+    return aliases
 
 
 def _optimize(

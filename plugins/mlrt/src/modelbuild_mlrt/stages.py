@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modelbuild import Context, Exporter, File, Importer, Inspector, UsageError, option
-from modelbuild_formats import LoadedModel, ModelRunner
-from modelbuild_mlrt.backend_compilers import BackendCompiler
+from modelbuild import Context, Converter, File, Importer, Inspector, Plan, UsageError, did_you_mean, option
+from modelbuild_formats import CallsHeader, LoadedModel, ModelRunner
+from modelbuild_mlrt.backend_compilers import EXTENSION_POINT, BackendCompiler
 from modelbuild_mlrt.options import DEFAULT_COST_THRESHOLD, Batching
 from modelbuild_tf import ENVIRONMENT
 
@@ -16,7 +16,7 @@ ARTIFACT = "model.mlrt"
 
 
 @dataclass(frozen=True)
-class Compile(Exporter):
+class Compile(Converter):
     """Optimize the graph, and compile it to a module whose ops have keys."""
 
     name = "mlrt.compile"
@@ -35,6 +35,15 @@ class Compile(Exporter):
     batching: bool | Batching = option(False, "Join concurrent calls into batches: `true` or a mapping.")
     compiler: BackendCompiler | None = option(None, internal=True)
 
+    def plan(self, plan: Plan) -> None:
+        choices = {"none": None} | {compiler.name: compiler for compiler in plan.extensions(EXTENSION_POINT)}
+        if self.cluster not in choices:
+            hint = did_you_mean(self.cluster, choices)
+            raise UsageError(
+                f"there is no backend compiler `{self.cluster}`", hint=hint, key="options.cluster"
+            )
+        plan.then(replace(self, compiler=choices[self.cluster]))
+
     def run(self, context: Context) -> None:
         from modelbuild_mlrt.compiling import compile_model
 
@@ -43,7 +52,7 @@ class Compile(Exporter):
 
 
 @dataclass(frozen=True)
-class Lower(Exporter):
+class Lower(Converter):
     """Lower the keyed module to bytecode, and write the bundle."""
 
     name = "mlrt.lower"
@@ -76,6 +85,7 @@ class Import(Importer):
 
     name = "mlrt.import"
     formats = ("mlrt",)
+    suffixes = {".mlrt": "mlrt"}
     produces = "mlrt.model"
     writes = Lower.writes
     preload = ("numpy",)
@@ -104,10 +114,9 @@ class Run(ModelRunner):
     environment = ENVIRONMENT
 
     def load(self, context: Context) -> LoadedModel:
-        from modelbuild_formats import read_header
         from modelbuild_mlrt.runner import LoadedBundle
 
-        record_costs = bool(read_header(context.inputs["samples"]).get("record_costs"))
+        record_costs = CallsHeader.read(context.inputs["samples"]).record_costs
         return LoadedBundle(context.input / ARTIFACT, record_costs)
 
 

@@ -10,64 +10,60 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild import BuildError, Context, UsageError
-from modelbuild_formats import Signature
-from modelbuild_tf.repairs import STATIC_BATCH
+from modelbuild_formats import CommonDetails, Repairs, Signature
 from modelbuild_xla import hlo, jaxlib_api, modules, shapes
 from modelbuild_xla.errors import reporting_xla_errors
 from modelbuild_xla.jaxlib_api import Module, stablehlo
+from modelbuild_xla.options import ExportOptions
 from modelbuild_xla.port_names import name_ports
-from modelbuild_xla.program import HLO_PROTO, STABLEHLO, STATE, Program
-from modelbuild_xla.stages import Export
+from modelbuild_xla.repairs.static_batch import StaticBatch
+from modelbuild_xla.stablehlo_model import HLO_PROTO, STABLEHLO, STATE, StableHloModel
 
 _HLO_TEXT = ".hlo.txt"
 _MOST_PRINTED_BYTES = 2**20
 
 
-def export(options: Export, context: Context) -> None:
-    program = Program.read(context.input)
-    program.require_weights()
-    _check_shapes(program, options.dynamic_batch, context)
+def export(options: ExportOptions, context: Context) -> None:
+    model = StableHloModel.read(context.input)
+    model.require_weights()
+    signatures = _static_signatures(model, options.dynamic_batch, context)
     version = _version(options.stablehlo_version)
 
+    aliases = model.interface.aliases
+    portable = {name: _portable(_named_module(model, name), version) for name in model.originals}
     entries = {
-        signature.name: dataclasses.replace(
-            program.entries[signature.name], stored=_portable(_named_module(program, signature), version)
-        )
-        for signature in program.interface.signatures
+        name: dataclasses.replace(entry, stored=portable[aliases.get(name, name)])
+        for name, entry in model.entries.items()
     }
-    program = dataclasses.replace(program, entries=entries)
-    stems, records = program.stems(), {}
+    model = dataclasses.replace(model, entries=entries)
+    stems, records = model.stems(), {}
     written: dict[str, dict[str, Any]] = {}
-    for signature in program.interface.signatures:
+    for signature in signatures:
         if (stem := stems[signature.name]) not in written:
-            written[stem] = _write_conversions(program, signature, options, context.output / stem)
-        records[signature.name] = {**_positions(program, signature), **written[stem]}
+            written[stem] = _write_conversions(model, signature, options, context.output / stem)
+        records[signature.name] = {**_positions(model, signature), **written[stem]}
 
-    shipped = [stem + HLO_PROTO for stem in written] + [STATE] * bool(program.state)
-    interface = dataclasses.replace(program.interface, details={"shipped": shipped})
-    dataclasses.replace(program, interface=interface).write(context.output)
+    shipped = [stem + HLO_PROTO for stem in written] + [STATE] * bool(model.state)
+    interface = model.interface.with_details(CommonDetails(aliases, tuple(shipped)))
+    dataclasses.replace(model, interface=interface).write(context.output)
     convention = dataclasses.asdict(_convention(options))
     context.record("xla", {"stablehlo_version": version, **convention, "signatures": records})
 
 
-def _check_shapes(program: Program, dynamic_batch: bool, context: Context) -> None:
-    signatures = program.interface.signatures
+def _static_signatures(model: StableHloModel, dynamic_batch: bool, context: Context) -> list[Signature]:
+    """The signatures with the shapes that their HLO has."""
+    signatures = list(model.interface.signatures)
     for signature in signatures:
         shapes.require_shapes(signature, dynamic_batch=dynamic_batch)
-    if not dynamic_batch:
-        return
-    batched = [
-        tensor.name for each in signatures for tensor in each.inputs if shapes.has_unknown_batch(tensor)
-    ]
-    if not batched:
+    repair = StaticBatch("pinned the batch of {} to 1 in HLO; StableHLO keeps it dynamic")
+    if dynamic_batch and not Repairs(context).apply(repair, signatures):
         raise BuildError(
             "`dynamic_batch` is set, but the batch of every input is fixed",
             hint="write null as the first dimension under `source.inputs`, or remove the option",
             code="static_batch",
             key="options.dynamic_batch",
         )
-    names = ", ".join(dict.fromkeys(batched))
-    context.repaired(STATIC_BATCH, f"pinned the batch of {names} to 1 in HLO; StableHLO keeps it dynamic")
+    return signatures
 
 
 def _version(wanted: str) -> str:
@@ -88,9 +84,9 @@ def _numbers(version: str) -> list[int]:
     return [*map(int, version.split(".")), 0][:3]
 
 
-def _named_module(program: Program, signature: Signature) -> Module:
-    entry = program.entries[signature.name]
-    parameters = [tensor.name for tensor in program.parameters(signature)]
+def _named_module(model: StableHloModel, name: str) -> Module:
+    signature, entry = model.interface.signature(name), model.entries[name]
+    parameters = [tensor.name for tensor in model.parameters(signature)]
     updates = [f"{parameters[position]}.updated" for position in entry.updates]
     module = entry.module()
     name_ports(module, parameters, [*(tensor.name for tensor in signature.outputs), *updates])
@@ -107,14 +103,16 @@ def _portable(module: Module, version: str) -> bytes:
         return jaxlib_api.to_portable(module, version)
 
 
-def _convention(options: Export) -> hlo.Convention:
+def _convention(options: ExportOptions) -> hlo.Convention:
     return hlo.Convention(options.tuple_args, options.return_tuple, options.via_builder)
 
 
-def _write_conversions(program: Program, signature: Signature, options: Export, stem: Path) -> dict[str, Any]:
+def _write_conversions(
+    model: StableHloModel, signature: Signature, options: ExportOptions, stem: Path
+) -> dict[str, Any]:
     """Returns what the report says of these files."""
-    sizes = [shapes.at_batch(tensor, 1) for tensor in program.parameters(signature)]
-    files = _convert(program.entries[signature.name].artifact(), sizes, options)
+    sizes = [tensor.shape or () for tensor in model.parameters(signature)]
+    files = _convert(model.entries[signature.name].artifact(), sizes, options)
     for suffix, content in files.items():
         stem.with_name(stem.name + suffix).write_bytes(content)
     return {
@@ -123,7 +121,7 @@ def _write_conversions(program: Program, signature: Signature, options: Export, 
     }
 
 
-def _convert(artifact: bytes, sizes: list[modules.Shape], options: Export) -> dict[str, bytes]:
+def _convert(artifact: bytes, sizes: list[modules.Shape], options: ExportOptions) -> dict[str, bytes]:
     """Every file that follows from the portable artifact, by its suffix."""
     is_large = len(artifact) > _MOST_PRINTED_BYTES
     elide = is_large if options.elide_constants is None else options.elide_constants
@@ -146,14 +144,14 @@ def _stablehlo_text(module: Module, elide: bool) -> str:
     return note + text if modules.ELIDED in text else text
 
 
-def _positions(program: Program, signature: Signature) -> dict[str, Any]:
-    updates, outputs = program.entries[signature.name].updates, len(signature.outputs)
+def _positions(model: StableHloModel, signature: Signature) -> dict[str, Any]:
+    updates, outputs = model.entries[signature.name].updates, len(signature.outputs)
     resources = {
         tensor.name: {
             "parameter": position,
             "result": outputs + updates.index(position) if position in updates else None,
         }
-        for position, tensor in enumerate(program.parameters(signature))
+        for position, tensor in enumerate(model.parameters(signature))
         if tensor.kind == "resource" or position >= len(signature.inputs)
     }
     return {

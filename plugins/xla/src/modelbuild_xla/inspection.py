@@ -1,4 +1,4 @@
-"""What `build inspect` shows of a program."""
+"""What `build inspect` shows of a model."""
 
 from __future__ import annotations
 
@@ -12,28 +12,28 @@ import numpy as np
 from modelbuild_xla import modules
 from modelbuild_xla.dtypes import BY_MLIR
 from modelbuild_xla.jaxlib_api import Operation, ir
-from modelbuild_xla.program import Program
+from modelbuild_xla.stablehlo_model import StableHloModel, XlaDetails
 
 _STRUCTURAL = ("func.func", "func.return", "stablehlo.return")
 
 
 def inspect(folder: Path) -> dict[str, Any]:
-    program = Program.read(folder)
+    model = StableHloModel.read(folder)
     ops: Counter[str] = Counter()
     weights: Counter[str] = Counter()
-    for entry in program.entries.values():
-        module = entry.module()
+    for name in model.originals:
+        module = model.module(name)
         for op in modules.operations(module.operation):
             if op.name == "stablehlo.constant":
                 weights.update(_stored_bytes(op))
             elif op.name not in _STRUCTURAL:
                 ops[op.name.removeprefix("stablehlo.")] += 1
 
-    interface = program.interface.to_json()
+    interface = model.interface.to_json()
     details = {f"{dtype} weights": f"{size:,} bytes" for dtype, size in weights.most_common()}
-    if program.interface.details.get("elided"):
+    if model.interface.details_as(XlaDetails).elided:
         details = {"constants": "elided from the text"}
-    sizes = {"weights": weights.total(), "state": sum(value.nbytes for value in program.state.values())}
+    sizes = {"weights": weights.total(), "state": sum(value.nbytes for value in model.state.values())}
     return {
         **{key: interface[key] for key in ("signatures", "state", "quantization")},
         "ops": dict(ops.most_common()),

@@ -49,6 +49,7 @@ def _register_passes() -> None:
 
 
 def run_passes(module: Module, *passes: str) -> None:
+    """Each is written as in a pipeline of mlir-opt, such as `func.func(canonicalize)`."""
     pipeline = f"builtin.module({','.join(passes)})"
     passmanager.PassManager.parse(pipeline, module.context).run(module.operation)
 

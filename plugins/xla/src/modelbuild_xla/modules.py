@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild import BuildError
+from modelbuild_formats import listed
 from modelbuild_xla.dtypes import BY_MLIR, BY_NUMPY, DType
 from modelbuild_xla.jaxlib_api import Module, Operation, Type, Value, func, ir, new_context
 
@@ -59,11 +60,12 @@ def editing(module: Module) -> Iterator[None]:
 
 
 def main_of(module: Module) -> Operation:
+    """The entry function."""
     functions = {
         op.name.value: op for op in module.body if isinstance(op, func.FuncOp) and not op.is_external
     }
     if "main" not in functions:
-        found = ", ".join(f"@{name}" for name in list(functions)[:8]) or "no function"
+        found = listed(functions, form="@{}") or "no function"
         raise BuildError(
             f"the module has no `main` function; it defines {found}",
             hint="rename the entry function to @main",
@@ -177,6 +179,7 @@ def set_aliases(function: Operation, aliases: Mapping[int, int]) -> None:
 
 
 def replace(op: Operation, values: Iterable[Value]) -> None:
+    """Erase an op, and give the users of its results these values."""
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
     op.erase()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from modelbuild import Backend, Command, Importer, Inspector, Runner, hookimpl
-from modelbuild_xla.source.stages import ImportForTensorFlow, ImportStableHlo
+from modelbuild import Backend, Command, Converter, Importer, Inspector, Runner, hookimpl
+from modelbuild_xla.source.stages import ImportStableHlo, ToTensorFlow
 from modelbuild_xla.stages import Export, InspectArtifact, InspectStableHlo, Lower, RunHlo, XlaBackend
 from modelbuild_xla.translate.command import Translate
 
@@ -12,12 +12,17 @@ modelbuild_api = 1
 
 @hookimpl
 def modelbuild_importers() -> list[type[Importer]]:
-    return [ImportStableHlo, ImportForTensorFlow]
+    return [ImportStableHlo]
+
+
+@hookimpl
+def modelbuild_converters() -> list[type[Converter]]:
+    return [Lower, ToTensorFlow]
 
 
 @hookimpl
 def modelbuild_backends() -> list[Backend]:
-    return [XlaBackend("xla", exporters=[Lower, Export])]
+    return [XlaBackend("xla", exporters=[Export])]
 
 
 @hookimpl

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 
 from modelbuild import BuildError
-from modelbuild_formats import Signature, Tensor
+from modelbuild_formats import Signature, Tensor, shape_text
 from modelbuild_xla import jaxlib_api, modules
 from modelbuild_xla.errors import reporting_xla_errors
 from modelbuild_xla.jaxlib_api import Module, ir, stablehlo
@@ -44,15 +44,11 @@ def require_shapes(signature: Signature, *, dynamic_batch: bool) -> None:
 
 
 def _describe(shape: Shape | None) -> str:
-    return "an unknown rank" if shape is None else f"the shape {show(shape)}"
-
-
-def show(shape: Shape, unknown: str = "?") -> str:
-    return "[" + ", ".join(unknown if size is None else str(size) for size in shape) + "]"
+    return "an unknown rank" if shape is None else f"the shape {shape_text(shape)}"
 
 
 def _template(shape: Shape | None) -> str:
-    return "[N, N]" if shape is None else show(shape, "N")
+    return "[N, N]" if shape is None else shape_text(shape).replace("?", "N")
 
 
 def _yaml_key(name: str) -> str:
@@ -74,7 +70,7 @@ def specialize(module: Module, shapes: Sequence[Shape | None]) -> Module:
     if not all(map(modules.is_static, given)) or not _has_unknown_shapes(module):
         return module
     with reporting_xla_errors(
-        f"the module does not take inputs of shape {', '.join(show(shape or ()) for shape in given)}",
+        f"the module does not take inputs of shape {', '.join(shape_text(shape) for shape in given)}",
         hint="give shapes that it accepts under `source.inputs`",
         code="bad_shape",
     ):

@@ -15,8 +15,10 @@ _SHARDING = "mhlo.sharding"
 def check_shardings(module: Module) -> None:
     for place, sharding in _shardings(module):
         if not isinstance(sharding, ir.StringAttr) or not is_sharding(sharding.value_bytes):
+            # Worded as by TensorFlow's tool, since FileCheck tests match it.
+            text = str(sharding).removeprefix('"').removesuffix('"')
             raise BuildError(
-                f"failed to parse the sharding of {place}: {sharding}",
+                f"failed to parse {place} '{text}'",
                 hint='write a serialized OpSharding, or HLO text such as "{devices=[1,2]0,1}"',
                 code="bad_sharding",
             )
@@ -50,8 +52,11 @@ def remove_shardings(module: Module) -> None:
 def _shardings(module: Module) -> Iterator[tuple[str, Any]]:
     main = modules.main_of(module)
     places = [
-        *((f"argument {index}", entry) for index, entry in enumerate(modules.argument_attributes(main))),
-        *((f"result {index}", entry) for index, entry in enumerate(modules.result_attributes(main))),
-        *((op.name, op.attributes) for op in modules.operations(module.operation)),
+        *(
+            (f"argument sharding {index}", entry)
+            for index, entry in enumerate(modules.argument_attributes(main))
+        ),
+        *((f"result sharding {index}", entry) for index, entry in enumerate(modules.result_attributes(main))),
+        *((f"{op.name} sharding", op.attributes) for op in modules.operations(module.operation)),
     ]
     return ((place, attributes[_SHARDING]) for place, attributes in places if _SHARDING in attributes)

@@ -3,37 +3,34 @@
 from __future__ import annotations
 
 import json
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from modelbuild import Backend, Context, Exporter, Inspector, Plan, UsageError, option
+from modelbuild import Backend, Context, Converter, Exporter, Inspector, Plan
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_tf import ENVIRONMENT
+from modelbuild_xla import FORMAT, PRELOAD, TOOLS
+from modelbuild_xla.options import BatchOptions, ExportOptions
+from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS
 
-TOOLS = ("jaxlib", "ml-dtypes")
-_JAXLIB = ("jaxlib.xla_client", *(f"jaxlib.mlir.dialects.{name}" for name in ("stablehlo", "mhlo", "chlo")))
-WITH_NUMPY = ("numpy", "ml_dtypes", *_JAXLIB)
-WITH_TENSORFLOW = ("tensorflow", *_JAXLIB)
-
-DROPPED_DIAGNOSTICS = "dropped_diagnostics"
+WITH_TENSORFLOW = ("tensorflow", *PRELOAD)
 
 
 @dataclass(frozen=True)
-class _Batched:
-    dynamic_batch: bool = option(False, "Leave an unknown batch dynamic in StableHLO. HLO has a batch of 1.")
-
-
-@dataclass(frozen=True)
-class Lower(_Batched, Exporter):
+class Lower(BatchOptions, Converter):
     """Compile each signature to StableHLO, with its read-only weights embedded."""
 
     name = "xla.lower"
-    consumes, produces = "tf.model", "xla.stablehlo"
+    consumes, produces = "tf.model", FORMAT
     writes = ("interface.json",)
     tools = ("tensorflow", *TOOLS)
     environment, preload = ENVIRONMENT, WITH_TENSORFLOW
     repairs = (DROPPED_DIAGNOSTICS,)
     dumps_ir = True
+
+    @property
+    def needs(self) -> Mapping[str, bool]:  # type: ignore[override]
+        return {"static_batch": not self.dynamic_batch}
 
     def run(self, context: Context) -> None:
         from modelbuild_xla.lowering.signatures import lower
@@ -45,40 +42,14 @@ class Lower(_Batched, Exporter):
 
 
 @dataclass(frozen=True)
-class Export(_Batched, Exporter):
+class Export(ExportOptions, Exporter):
     """Write HLO, as text and as a proto, and StableHLO as a portable artifact."""
 
     name = "xla.export"
-    consumes, produces = "xla.stablehlo", "xla.model"
+    consumes, produces = FORMAT, "xla.model"
     writes = ("interface.json",)
     tools = TOOLS
-    preload = WITH_NUMPY
-
-    tuple_args: bool = option(False, "The entry computation takes its arguments as one tuple.")
-    return_tuple: bool = option(False, "It returns a tuple even when there is one result.")
-    via_builder: bool = option(
-        False, "HLO for a larger computation to take in: no tuple options, no aliasing."
-    )
-    stablehlo_version: str = option("", "The StableHLO version to write. Default: one at least 12 weeks old.")
-    stablehlo_text: bool = option(False, "Also write `<name>.stablehlo.mlir`.")
-    optimized_hlo: bool = option(False, "Also write `<name>.optimized.hlo.txt`, as compiled for this CPU.")
-    elide_constants: bool | None = option(
-        None, "Leave large constants out of text. Default: above 1 MiB in all."
-    )
-
-    def __post_init__(self) -> None:
-        if self.via_builder and (self.tuple_args or self.return_tuple):
-            raise UsageError(
-                "`via_builder` rules out `tuple_args` and `return_tuple`",
-                hint="remove one of them",
-                key="options.via_builder",
-            )
-        if not re.fullmatch(r"(\d{1,4}\.\d{1,4}(\.\d{1,4})?)?", self.stablehlo_version, re.ASCII):
-            raise UsageError(
-                f"`{self.stablehlo_version}` is not a StableHLO version",
-                hint="write it like 1.9.0",
-                key="options.stablehlo_version",
-            )
+    preload = PRELOAD
 
     def run(self, context: Context) -> None:
         from modelbuild_xla.export import export
@@ -89,8 +60,7 @@ class Export(_Batched, Exporter):
 class XlaBackend(Backend):
     def plan(self, plan: Plan) -> None:
         export = plan.configure(Export)
-        if plan.load(static_batch=not export.dynamic_batch).format == Lower.consumes:
-            plan.then(plan.configure(Lower))
+        plan.load(static_batch=not export.dynamic_batch)
         plan.then(export)
 
 
@@ -101,7 +71,7 @@ class RunHlo(ModelRunner):
     name = "xla.run"
     consumes = "xla.model"
     tools = TOOLS
-    preload = WITH_NUMPY
+    preload = PRELOAD
 
     def load(self, context: Context) -> LoadedModel:
         from modelbuild_xla.runtime import LoadedArtifact
@@ -111,12 +81,12 @@ class RunHlo(ModelRunner):
 
 @dataclass(frozen=True)
 class InspectStableHlo(Inspector):
-    """Describe a program's signatures, ops and weights."""
+    """Describe a model's signatures, ops and weights."""
 
     name = "xla.inspect"
-    consumes = "xla.stablehlo"
+    consumes = FORMAT
     tools = TOOLS
-    preload = WITH_NUMPY
+    preload = PRELOAD
 
     def run(self, context: Context) -> None:
         from modelbuild_xla.inspection import inspect

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from modelbuild_mlrt.dialects import tf, tf_mlrt
 from modelbuild_mlrt.functions import body, callees, functions, integer
-from modelbuild_tf.graph.ops import LOOPS
+from modelbuild_tf.toolkit import LOOPS
 
 #: On a call into the library: the cost of the operations that its function took in.
 ESTIMATE = "_estimated_cost"

@@ -14,7 +14,7 @@ from xdsl.ir import Operation
 from modelbuild_mlrt.dialects import tf
 from modelbuild_mlrt.functions import body, callees, functions, integer
 from modelbuild_mlrt.tf_internals import op_def
-from modelbuild_tf.graph.ops import VARIABLE_READS
+from modelbuild_tf.toolkit import VARIABLE_READS
 
 #: On a call into the library: the value of its function's `Effect`.
 EFFECT = "_effect"

@@ -10,7 +10,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from modelbuild_mlrt.dialects import tf
 from modelbuild_mlrt.functions import functions, symbol_name, terminator
-from modelbuild_tf.graph.ops import LOOPS
+from modelbuild_tf.toolkit import LOOPS
 
 SCALAR = TensorType(i32, [])
 

@@ -35,7 +35,7 @@ from xdsl.traits import EffectInstance, MemoryEffect
 
 from modelbuild_mlrt.dialects.inlining import Inlinable
 from modelbuild_mlrt.tf_internals import op_def
-from modelbuild_tf.graph.ops import BRANCHES, CALLS, LOOPS, TABLES
+from modelbuild_tf.toolkit import BRANCHES, CALLS, LOOPS, TABLES
 
 #: The name of the graph node that an op came from.
 NODE = "_node"

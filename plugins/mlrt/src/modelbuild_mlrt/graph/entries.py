@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,16 +11,14 @@ from modelbuild import BuildError
 from modelbuild_formats import Interface
 from modelbuild_mlrt import bundle
 from modelbuild_mlrt.tf_internals import has_kernel
-from modelbuild_tf.frozen import FrozenModel, freeze
-from modelbuild_tf.graph import Graph, Node, constant
-from modelbuild_tf.graph.reading import GraphReader
+from modelbuild_tf.toolkit import FrozenModel, Graph, GraphReader, Node, constant, freeze
 
 _PYTHON_CALLS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 
 def load_entries(folder: Path) -> tuple[Interface, dict[str, Graph]]:
     model = freeze(folder)
-    reader = GraphReader(model.graph_def, {}, {})
+    reader = GraphReader(model.graph_def)
     entries = {}
     for name, signature in model.signatures.items():
         if name in bundle.INITIALIZERS:
@@ -36,7 +33,7 @@ def load_entries(folder: Path) -> tuple[Interface, dict[str, Graph]]:
         if effects:
             entries[name] = Graph([], [], effects)
     _require_kernels([node for graph in entries.values() for node in graph.walk()])
-    return dataclasses.replace(model.interface, details={}), entries
+    return model.interface, entries
 
 
 def read_graph(

@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from modelbuild_tf.graph import Graph, Node, Value, constant, with_inputs
+from modelbuild_tf.toolkit import Graph, Node, Value, constant, with_inputs
 
 _LAYERS = {"Conv2D": 4, "DepthwiseConv2dNative": 4, "MatMul": 2}
 _BATCH_NORMS = {"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}

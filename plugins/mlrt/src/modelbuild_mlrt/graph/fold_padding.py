@@ -7,7 +7,7 @@ Models ported from PyTorch, and Keras's MobileNets, pad this way. It applies whe
 
 from __future__ import annotations
 
-from modelbuild_tf.graph import Graph, Node
+from modelbuild_tf.toolkit import Graph, Node
 
 
 def fold_padding(graph: Graph) -> Graph:

@@ -4,12 +4,7 @@ from __future__ import annotations
 
 from modelbuild_mlrt.graph.entries import read_graph
 from modelbuild_mlrt.tf_internals import CPU, ConfigProto, run_grappler
-from modelbuild_tf.graph import Graph, Node
-from modelbuild_tf.graph.nodes import SHAPES
-from modelbuild_tf.graph.reading import GraphReader
-from modelbuild_tf.graph.writing import GraphWriter
-from modelbuild_tf.lowering.shapes import infer_shapes
-from modelbuild_tf.lowering.simplification import simplify
+from modelbuild_tf.toolkit import SHAPES, Graph, GraphReader, GraphWriter, Node, infer_shapes, simplify
 
 # An op that passes its input on, and that Grappler cannot fold through.
 _BARRIER = "GuaranteeConst"
@@ -28,7 +23,7 @@ def optimize(graph: Graph, *, fuse: bool) -> Graph:
 
 
 def _run(graph: Graph, optimizers: list[str], device: str) -> Graph:
-    _shield_stored_weights(graph)
+    _keep_weights_narrow(graph)
     # Grappler keeps the names, and the meaning, of only the nodes that are fetched.
     results = [Node.make("result", "Identity", [value], T=value.dtype) for value in graph.results]
     end = Node.make("effects", "NoOp", after=graph.effects)
@@ -42,7 +37,7 @@ def _run(graph: Graph, optimizers: list[str], device: str) -> Graph:
 
     optimized = run_grappler(writer.graph_def, [writer.names[node] for node in kept], _config(optimizers))
     feeds, fetches = ([writer.names[node] for node in nodes] for nodes in (graph.arguments, results))
-    result = read_graph(GraphReader(optimized, {}, {}), feeds, fetches, [writer.names[end]])
+    result = read_graph(GraphReader(optimized), feeds, fetches, [writer.names[end]])
     for node in result.walk():
         if node.op == _BARRIER:
             node.forward(*node.inputs)
@@ -76,7 +71,7 @@ def _config(optimizers: list[str]) -> ConfigProto:
     return config
 
 
-def _shield_stored_weights(graph: Graph) -> None:
+def _keep_weights_narrow(graph: Graph) -> None:
     """Keep a cast that widens a constant, so that quantized weights stay small until they are loaded."""
     for cast in [node for node in graph.walk() if node.op == "Cast" and node.output.dtype.is_floating]:
         (stored,) = cast.inputs

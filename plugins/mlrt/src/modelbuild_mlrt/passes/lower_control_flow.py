@@ -12,7 +12,7 @@ from xdsl.rewriter import Rewriter
 
 from modelbuild_mlrt.dialects import mlrt, tf, tf_mlrt
 from modelbuild_mlrt.functions import add_before, functions, new_function, symbol, symbol_name
-from modelbuild_tf.graph.ops import BRANCHES, IFS, LOOPS
+from modelbuild_tf.toolkit import BRANCHES, IFS, LOOPS
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,7 @@ from modelbuild_mlrt.functions import new_function, symbol
 from modelbuild_mlrt.tf_internals import FunctionDef
 from modelbuild_mlrt.translate.attributes import from_attr_value, tensor_type
 from modelbuild_mlrt.weights import weight_bytes
-from modelbuild_tf.graph import Graph, Node, Value
-from modelbuild_tf.graph.ops import BRANCHES, CALLS, LOOPS
-from modelbuild_tf.graph.writing import GraphWriter, Names
+from modelbuild_tf.toolkit import BRANCHES, CALLS, LOOPS, Graph, GraphWriter, Names, Node, Value
 
 NO_INLINE = "tf._noinline"
 

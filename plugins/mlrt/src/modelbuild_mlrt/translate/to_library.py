@@ -15,7 +15,7 @@ from modelbuild_mlrt.dialects import tf
 from modelbuild_mlrt.functions import body, functions, reachable, terminator
 from modelbuild_mlrt.tf_internals import FunctionDef, FunctionDefLibrary
 from modelbuild_mlrt.translate.attributes import dtype_of, node_def, to_attr_value
-from modelbuild_tf.graph.writing import Names
+from modelbuild_tf.toolkit import Names
 
 ORIGINAL_NAME = "tf._original_func_name"
 MUST_COMPILE = "tf._XlaMustCompile"

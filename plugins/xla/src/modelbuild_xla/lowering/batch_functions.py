@@ -5,7 +5,7 @@ BatchFunction(x, captured) {f}  ->  StatefulPartitionedCall(x, captured) {f}
 
 from __future__ import annotations
 
-from modelbuild_tf.graph import Graph
+from modelbuild_tf.toolkit import Graph
 
 
 def call_batch_functions(graph: Graph) -> None:

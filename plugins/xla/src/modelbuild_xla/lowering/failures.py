@@ -6,8 +6,7 @@ import re
 from collections.abc import Mapping
 
 from modelbuild import BuildError, Context
-from modelbuild_tf.graph import Graph, Node
-from modelbuild_tf.graph.ops import through_identities
+from modelbuild_tf.toolkit import Graph, Node, through_identities
 
 _NO_KERNEL = re.compile(r"(\w+) \(No registered '\w+' OpKernel for XLA_CPU_JIT")
 _NODE = re.compile(r"\{\{node ([^}]+)\}\}|node `([^`]+)`")

@@ -11,24 +11,19 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from modelbuild import BuildError, Context
-from modelbuild_formats import Signature, Tensor
-from modelbuild_tf.frozen import FrozenModel
-from modelbuild_tf.graph import Graph, Node, Value, placeholder
-from modelbuild_tf.graph.reading import GraphReader
-from modelbuild_tf.graph.writing import GraphWriter
-from modelbuild_tf.wording import listed
+from modelbuild_formats import Repairs, Signature, Tensor
+from modelbuild_tf.toolkit import FrozenModel, Graph, GraphReader, GraphWriter, Node, Value, placeholder
 from modelbuild_xla import hlo, modules, tensorflow_api
 from modelbuild_xla.errors import reporting_xla_errors
 from modelbuild_xla.jaxlib_api import Module, Operation, print_hlo
 from modelbuild_xla.lowering.batch_functions import call_batch_functions
 from modelbuild_xla.lowering.cleanup import flatten
-from modelbuild_xla.lowering.diagnostics import drop_diagnostics
 from modelbuild_xla.lowering.dumps import Dumps
 from modelbuild_xla.lowering.failures import check_growing_lists, compile_error, describe
 from modelbuild_xla.lowering.large_weights import embed_weights, lift_weights, spec_of
 from modelbuild_xla.lowering.narrow_weights import keep_weights_narrow
+from modelbuild_xla.repairs.dropped_diagnostics import DroppedDiagnostics
 from modelbuild_xla.shapes import at_batch
-from modelbuild_xla.stages import DROPPED_DIAGNOSTICS
 
 
 @dataclass(frozen=True)
@@ -77,14 +72,15 @@ class Function:
 
 
 def register_signatures(model: FrozenModel, context: Context) -> list[Function]:
-    writer, functions, dropped = GraphWriter(), [], []
-    for signature in model.interface.signatures:
-        graph, variables = _read_signature(model, signature)
+    """One function for each signature that is no alias."""
+    signatures = [each for each in model.interface.signatures if each.name not in model.interface.aliases]
+    graphs = [_read_signature(model, signature) for signature in signatures]
+    Repairs(context).apply(DroppedDiagnostics(), [graph for graph, _ in graphs])
+    writer, functions = GraphWriter(), []
+    for signature, (graph, variables) in zip(signatures, graphs, strict=True):
         check_growing_lists(graph, context)
         call_batch_functions(graph)
         keep_weights_narrow(graph)
-        if context.may_repair(DROPPED_DIAGNOSTICS):
-            dropped += drop_diagnostics(graph)
         plain, resources = _split_inputs(model, signature)
         weights = lift_weights(graph)
         graph.arguments[len(plain) : len(plain)] = weights.values()
@@ -92,8 +88,6 @@ def register_signatures(model: FrozenModel, context: Context) -> list[Function]:
         nodes = {node.name: describe(node) for node in graph.walk()}
         dumps = Dumps(context.dump_dir, name)
         functions.append(Function(name, signature, plain, resources, list(weights), variables, nodes, dumps))
-    if dropped:
-        context.repaired(DROPPED_DIAGNOSTICS, f"XLA neither prints nor asserts: removed {listed(dropped, 3)}")
     tensorflow_api.add_functions(writer.graph_def.library.function)
     definitions = {each.signature.name: each for each in writer.graph_def.library.function}
     for function in functions:
@@ -120,7 +114,7 @@ def _read_signature(model: FrozenModel, signature: Signature) -> tuple[Graph, di
     for each in resources:
         handle, dtype = feeds[frozen.handles[each.name]], tf.as_dtype(each.dtype)
         feeds[frozen.feeds[each.name]] = Node.make(each.name, "ReadVariableOp", [handle], dtype=dtype).output
-    reader = GraphReader(model.graph_def, model.locations, {})
+    reader = GraphReader(model.graph_def, model.locations)
     graph = reader.read(feeds, frozen.fetches.values(), frozen.targets)
     _drop_filling(graph, [feeds[frozen.feeds[each.name]] for each in resources])
     reached = set(graph.nodes())

@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.graph import Graph, Node, placeholder
+from modelbuild_tf.toolkit import Graph, Node, placeholder
 from modelbuild_xla import modules
 from modelbuild_xla.jaxlib_api import Operation, ir, stablehlo
 

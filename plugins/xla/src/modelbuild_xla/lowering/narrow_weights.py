@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from modelbuild_tf.graph import Graph, Node
+from modelbuild_tf.toolkit import Graph, Node
 
 
 def keep_weights_narrow(graph: Graph) -> None:

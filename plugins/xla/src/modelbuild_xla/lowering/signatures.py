@@ -1,4 +1,4 @@
-"""A `tf.model` as a program: one simplified, portable module for each signature."""
+"""A `tf.model` as a `StableHloModel`: one simplified, portable module for each signature."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbuild import BuildError, Context
-from modelbuild_formats import Interface, Signature
-from modelbuild_tf.frozen import freeze
+from modelbuild_formats import CommonDetails, Interface, Signature
+from modelbuild_tf import TfDetails
+from modelbuild_tf.toolkit import freeze
 from modelbuild_xla import modules, shapes, tensorflow_api
 from modelbuild_xla.dialects import simplify
 from modelbuild_xla.dtypes import BY_NUMPY
@@ -16,11 +17,11 @@ from modelbuild_xla.errors import reporting_xla_errors
 from modelbuild_xla.jaxlib_api import Module, Operation, ir, new_context
 from modelbuild_xla.lowering.dynamic_batch import PROBE_BATCHES, generalize
 from modelbuild_xla.lowering.functions import Function, register_signatures
-from modelbuild_xla.program import Entry, Program
 from modelbuild_xla.sharding import check_shardings
+from modelbuild_xla.stablehlo_model import Entry, StableHloModel
 
 
-def lower(context: Context, *, dynamic_batch: bool) -> Program:
+def lower(context: Context, *, dynamic_batch: bool) -> StableHloModel:
     for signature in Interface.read(context.input).signatures:
         _require_numbers(signature)
         shapes.require_shapes(signature, dynamic_batch=dynamic_batch)
@@ -30,13 +31,20 @@ def lower(context: Context, *, dynamic_batch: bool) -> Program:
 
     model = freeze(context.input)
     functions = register_signatures(model, context)
-    attributes = model.interface.details.get("port_attributes", {})
-    lowered = [_lower(function, attributes.get(function.signature.name, {})) for function in functions]
-    interface = dataclasses.replace(
-        model.interface, signatures=tuple(each for each, _ in lowered), details={}
+    attributes = model.interface.details_as(TfDetails).port_attributes
+    lowered = {
+        function.signature.name: _lower(function, attributes.get(function.signature.name, {}))
+        for function in functions
+    }
+    aliases = model.interface.aliases
+    by_name = {each.name: lowered[aliases.get(each.name, each.name)] for each in model.interface.signatures}
+    signatures = tuple(dataclasses.replace(signature, name=name) for name, (signature, _) in by_name.items())
+    interface = dataclasses.replace(model.interface, signatures=signatures, details={})
+    return StableHloModel(
+        interface.with_details(CommonDetails(aliases)),
+        {name: entry for name, (_, entry) in by_name.items()},
+        {variable.name: variable.value for variable in model.variables},
     )
-    state = {variable.name: variable.value for variable in model.variables}
-    return Program(interface, {signature.name: entry for signature, entry in lowered}, state)
 
 
 def _require_numbers(signature: Signature) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modelbuild import BuildError
-from modelbuild_tf.text import decode
+from modelbuild_formats import decode_text
 from modelbuild_xla import hlo, jaxlib_api, modules
 from modelbuild_xla.dialects import to_stablehlo
 from modelbuild_xla.errors import reporting_xla_errors
@@ -35,7 +35,7 @@ def read_module(path: Path) -> SourceModule:
         return SourceModule(_from_mlir(data, path))
     if is_hlo_proto(data):
         return SourceModule(_from_hlo(data, path))
-    text = decode(data, errors="replace")
+    text = decode_text(data)
     if is_hlo_text(text):
         return SourceModule(_from_hlo(text, path), hlo.ELIDED in text)
     return SourceModule(_from_mlir(text, path), modules.ELIDED in text)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from modelbuild import BuildError
 from modelbuild_formats import Interface
-from modelbuild_tf.options import InputSpec
+from modelbuild_tf import InputSpec
 from modelbuild_xla.source.recognition import find_jax_platforms
 from modelbuild_xla.source.settings import Ports
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from modelbuild import UsageError, did_you_mean
-from modelbuild_formats import Signature, Tensor
-from modelbuild_tf.options import InputSpec
+from modelbuild_formats import Signature, Tensor, shape_text
+from modelbuild_tf import InputSpec
 from modelbuild_xla import modules, shapes
 from modelbuild_xla.jaxlib_api import Module, Operation, Type, Value, func, ir, stablehlo
-from modelbuild_xla.program import Entry
 from modelbuild_xla.source.settings import Ports
+from modelbuild_xla.stablehlo_model import Entry
 
 
 def check_names(ports: Ports, signatures: Sequence[Signature]) -> None:
@@ -71,8 +71,8 @@ def _declared(tensor: Tensor, declared: InputSpec) -> Tensor:
         shape = tuple(old if new is None else new for new, old in zip(shape, tensor.shape, strict=True))
     if not modules.fits(shape, tensor.shape):
         raise UsageError(
-            f"`{tensor.name}` has the shape {shapes.show(tensor.shape or ())} in the module, "
-            f"not {shapes.show(shape)}",
+            f"`{tensor.name}` has the shape {shape_text(tensor.shape)} in the module, "
+            f"not {shape_text(shape)}",
             hint="give sizes for its unknown dimensions only, or export the module for this shape",
             key=f"{key}.shape",
         )
@@ -89,7 +89,7 @@ def _value(tensor: Tensor, value: Any) -> Any:
         if modules.is_static(tensor.shape):
             array = np.broadcast_to(array, shapes.at_batch(tensor, 1))  # type: ignore[arg-type]
         if not modules.fits(array.shape, tensor.shape):
-            raise ValueError(f"its shape is not {shapes.show(tensor.shape or ())}")
+            raise ValueError(f"its shape is not {shape_text(tensor.shape)}")
     except (TypeError, ValueError, OverflowError) as error:
         raise UsageError(
             f"`{tensor.name}` cannot take this value: {error}",

@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-from modelbuild_tf.text import decode
+from modelbuild_formats import decode_text
 
 BYTECODE_MAGIC = b"ML\xefR"
 _HEAD_BYTES = 2**20
@@ -36,7 +36,7 @@ def recognise(path: Path) -> str | None:
             return "stablehlo"
     if is_hlo_proto(head):
         return "hlo"
-    text = decode(head, errors="replace")
+    text = decode_text(head)
     if is_hlo_text(text):
         return "hlo"
     is_marked = _JAX_MODULE in text or _STABLEHLO_OP.search(text)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from modelbuild import option
-from modelbuild_tf.options import InputSpec
+from modelbuild_tf import InputSpec
 
 
 @dataclass(frozen=True)

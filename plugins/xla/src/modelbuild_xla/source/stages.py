@@ -1,72 +1,74 @@
-"""Importers of StableHLO and HLO: one for this backend, and one for those that take a `tf.model`."""
+"""The importer of StableHLO and HLO, its reference, and the way on to a `tf.model`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelbuild import Context, Importer, Runner, option
+from modelbuild import Context, Converter, Importer, Runner, option
 from modelbuild_formats import LoadedModel, ModelRunner
-from modelbuild_tf import ENVIRONMENT
-from modelbuild_tf.repairs import STATIC_BATCH
+from modelbuild_tf import ENVIRONMENT, STATIC_BATCH
+from modelbuild_xla import FORMAT, PRELOAD, TOOLS
 from modelbuild_xla.source.recognition import recognise
 from modelbuild_xla.source.settings import Ports
-from modelbuild_xla.stages import TOOLS, WITH_NUMPY, WITH_TENSORFLOW
+from modelbuild_xla.stages import WITH_TENSORFLOW
 
 
 @dataclass(frozen=True)
-class _ModuleImporter(Ports, Importer):
+class ImportStableHlo(Ports, Importer):
+    """Read StableHLO (text, bytecode or a JAX export) or HLO (text or a proto)."""
+
+    name = "xla.import"
     formats = ("stablehlo", "hlo")
-    consumes = "xla.model"
+    suffixes = {
+        **dict.fromkeys([".stablehlo", ".stablehlo.bc", ".stablehlo.mlir", ".mlirbc"], "stablehlo"),
+        **dict.fromkeys([".hlo", ".hlo.pb", ".hlo.txt"], "hlo"),
+    }
+    consumes, produces = "xla.model", FORMAT
     writes = ("interface.json",)
+    tools, preload = TOOLS, PRELOAD
     repairs = (STATIC_BATCH,)
+
+    static_batch: bool = option(False, internal=True)
+    choose_cpu: bool = option(False, internal=True)
 
     @classmethod
     def recognise(cls, path: Path) -> str | None:
         return recognise(path)
+
+    def run(self, context: Context) -> None:
+        from modelbuild_xla.source.reading import pin_batch, read_source
+
+        model = read_source(context.input, self, choose_cpu=self.choose_cpu)
+        (pin_batch(model, context) if self.static_batch else model).write(context.output)
 
     def reference(self) -> Runner:
         return RunSource(Ports(self.inputs, self.outputs))
 
 
 @dataclass(frozen=True)
-class ImportStableHlo(_ModuleImporter):
-    """Read StableHLO (text, bytecode or a JAX export) or HLO (text or a proto)."""
-
-    name = "xla.import"
-    produces = "xla.stablehlo"
-    tools = TOOLS
-    preload = WITH_NUMPY
-
-    static_batch: bool = option(False, internal=True)
-
-    def run(self, context: Context) -> None:
-        from modelbuild_xla.source.reading import pin_batch, read_source
-
-        program = read_source(context.input, self)
-        (pin_batch(program, context) if self.static_batch else program).write(context.output)
-
-
-@dataclass(frozen=True)
-class ImportForTensorFlow(_ModuleImporter):
-    """Wrap StableHLO or HLO in a TensorFlow graph, for backends other than xla."""
+class ToTensorFlow(Converter):
+    """Wrap StableHLO in a TensorFlow graph, for the backends that start from one."""
 
     name = "xla.to_tf"
-    produces = "tf.model"
+    consumes, produces = FORMAT, "tf.model"
+    writes = ("interface.json",)
     tools = ("tensorflow", *TOOLS)
     environment, preload = ENVIRONMENT, WITH_TENSORFLOW
+    needs = {"static_batch": True, "choose_cpu": True}
+    keeps_ports = False
+
+    #: For the reference, which must lose the index of the platform as the import does.
+    choose_cpu: bool = option(True, internal=True)
 
     def run(self, context: Context) -> None:
-        from modelbuild_xla.source.platforms import require_platform, with_cpu_chosen
-        from modelbuild_xla.source.reading import pin_batch, read_source
+        from modelbuild_xla.source.platforms import require_platform
         from modelbuild_xla.source.wrapping import save_as_tf_model
+        from modelbuild_xla.stablehlo_model import StableHloModel
 
-        program = read_source(context.input, with_cpu_chosen(self, context.input))
-        require_platform(program.interface)
-        save_as_tf_model(pin_batch(program, context), context.output)
-
-    def reference(self) -> Runner:
-        return RunSource(Ports(self.inputs, self.outputs), choose_cpu=True)
+        model = StableHloModel.read(context.input)
+        require_platform(model.interface)
+        save_as_tf_model(model, context.output)
 
 
 @dataclass(frozen=True)
@@ -75,15 +77,13 @@ class RunSource(ModelRunner):
 
     name = "xla.run_source"
     tools = TOOLS
-    preload = WITH_NUMPY
+    preload = PRELOAD
 
     ports: Ports = option(Ports(), internal=True)
     choose_cpu: bool = option(False, internal=True)
 
     def load(self, context: Context) -> LoadedModel:
-        from modelbuild_xla.runtime import LoadedProgram
-        from modelbuild_xla.source.platforms import with_cpu_chosen
+        from modelbuild_xla.runtime import LoadedStableHlo
         from modelbuild_xla.source.reading import read_source
 
-        ports = with_cpu_chosen(self.ports, context.input) if self.choose_cpu else self.ports
-        return LoadedProgram(read_source(context.input, ports))
+        return LoadedStableHlo(read_source(context.input, self.ports, choose_cpu=self.choose_cpu))

@@ -1,4 +1,4 @@
-"""The flags that describe the arguments of `main`."""
+"""The flags that describe the arguments and results of `main`."""
 
 from __future__ import annotations
 
@@ -21,6 +21,18 @@ class Argument:
     #: The name of a DataType, or nothing to keep the module's.
     dtype: str = ""
     is_resource: bool = False
+
+
+@dataclass(frozen=True)
+class GraphPorts:
+    """Where a GraphDef begins and ends."""
+
+    as_function: bool
+    inputs: tuple[str, ...]
+    shapes: tuple[tuple[int, ...], ...]
+    dtypes: tuple[str, ...]
+    results: tuple[str, ...]
+    control_outputs: tuple[str, ...]
 
 
 def parse_arguments(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild import BuildError, Command, File, Session, UsageError, print_json
-from modelbuild_xla.translate.arguments import parse_arguments, parse_shapes
+from modelbuild_xla.translate.arguments import GraphPorts, parse_arguments, parse_shapes
 from modelbuild_xla.translate.stages import (
     RESULT,
     FromGraphDef,
@@ -109,9 +109,7 @@ def _stage(flags: argparse.Namespace) -> Translation:
         case "mlir-tf-str-attr-to-mlir":
             return FromStringAttribute(source, *printing)
         case "graphdef-to-mlir":
-            return FromGraphDef(
-                source,
-                *printing,
+            ports = GraphPorts(
                 as_function=flags.tf_graph_as_function,
                 inputs=_names(flags.tf_input_arrays),
                 shapes=tuple(parse_shapes(flags.tf_input_shapes)),
@@ -119,6 +117,7 @@ def _stage(flags: argparse.Namespace) -> Translation:
                 results=_names(flags.tf_output_arrays),
                 control_outputs=_names(flags.tf_control_output_arrays),
             )
+            return FromGraphDef(source, *printing, ports)
     lists = flags.tf_input_shapes, flags.tf_input_data_types, flags.tf_xla_input_types
     arguments = parse_arguments(*lists, typed=flags.translation == "mlir-tf-graph-to-hlo-text")
     if flags.translation == "mlir-tf-to-hlo-text-via-builder":

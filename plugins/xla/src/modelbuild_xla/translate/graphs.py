@@ -9,41 +9,43 @@ from typing import Any
 import tensorflow as tf
 
 from modelbuild import BuildError, UsageError, did_you_mean
-from modelbuild_tf.graph import Node, placeholder
-from modelbuild_tf.graph.reading import GraphReader, split_tensor_name
-from modelbuild_tf.graph.writing import GraphWriter
-from modelbuild_tf.mlir import generic_form
-from modelbuild_tf.sources.graph_def import parse
-from modelbuild_tf.wording import cause
+from modelbuild_tf.toolkit import (
+    GraphReader,
+    GraphWriter,
+    Node,
+    cause,
+    generic_form,
+    parse_graph_def,
+    placeholder,
+    split_tensor_name,
+)
 from modelbuild_xla import modules, tensorflow_api
 from modelbuild_xla.jaxlib_api import ir
-from modelbuild_xla.translate.stages import FromGraphDef
+from modelbuild_xla.translate.arguments import GraphPorts
 
 
-def import_graph(data: bytes, options: FromGraphDef) -> str:
-    graph = parse(data, options.source)
+def import_graph(data: bytes, ports: GraphPorts, source: str) -> str:
+    graph = parse_graph_def(data, source)
     try:
-        if options.as_function:
-            return _import_function_body(graph, options.control_outputs)
-        if options.inputs or options.results or options.control_outputs:
-            return _import_part(graph, options)
-        return _import_whole(graph, options.source)
+        if ports.as_function:
+            return _import_function_body(graph, ports.control_outputs)
+        if ports.inputs or ports.results or ports.control_outputs:
+            return _import_part(graph, ports)
+        return _import_whole(graph, source)
     except BuildError as error:
         if error.code != "unknown_op":
             raise
         hint = "end the graph before them with -tf-output-arrays"
         raise BuildError(error.message, hint=hint, code=error.code) from error
     except tf.errors.OpError as error:
-        raise BuildError(
-            f"{options.source} cannot be imported: {cause(error)}", code="malformed_graph"
-        ) from error
+        raise BuildError(f"{source} cannot be imported: {cause(error)}", code="malformed_graph") from error
 
 
 def _import_whole(graph: Any, source: str) -> str:
     text = tensorflow_api.graph_to_mlir(graph)
     if "@main" not in text:
         # TensorFlow gives an empty module for a graph that it cannot import. Our reader may know why.
-        GraphReader(graph, {}, {}).read({}, [], [node.name for node in graph.node])
+        GraphReader(graph).read({}, [], [node.name for node in graph.node])
         raise BuildError(
             f"TensorFlow cannot import {source}",
             hint="import a part of it, with -tf-input-arrays and -tf-output-arrays",
@@ -82,27 +84,27 @@ def _shape(node: Any) -> Any:
     return node.attr["shape"].shape if "shape" in node.attr else next(iter(stated), None)
 
 
-def _import_part(graph: Any, options: FromGraphDef) -> str:
-    for flag, entries in (("shapes", options.shapes), ("data-types", options.dtypes)):
-        if entries and len(entries) != len(options.inputs):
+def _import_part(graph: Any, ports: GraphPorts) -> str:
+    for flag, entries in (("shapes", ports.shapes), ("data-types", ports.dtypes)):
+        if entries and len(entries) != len(ports.inputs):
             raise UsageError(
                 f"input arrays and {flag} must be of the same length, "
-                f"but got {len(options.inputs)} and {len(entries)}",
+                f"but got {len(ports.inputs)} and {len(entries)}",
                 hint=f"give one entry of -tf-input-{flag} for each of -tf-input-arrays",
             )
-    nodes = _check_names(graph, options.inputs)
-    fed = GraphReader(graph, {}, {}).read({}, options.inputs, []).results
-    for index, (given, value) in enumerate(zip(options.dtypes, fed, strict=False)):
+    nodes = _check_names(graph, ports.inputs)
+    fed = GraphReader(graph).read({}, ports.inputs, []).results
+    for index, (given, value) in enumerate(zip(ports.dtypes, fed, strict=False)):
         if given != (actual := tensorflow_api.dtype_name(value.dtype)):
             raise UsageError(
-                f"invalid dtype at index {index}: {given}, since `{options.inputs[index]}` is {actual}",
+                f"invalid dtype at index {index}: {given}, since `{ports.inputs[index]}` is {actual}",
                 hint=f"write {actual} for it in -tf-input-data-types",
             )
     inputs = {
         name: placeholder(name, value.dtype, _shape(node) if shape is None else shape)
-        for name, node, value, shape in itertools.zip_longest(options.inputs, nodes, fed, options.shapes)
+        for name, node, value, shape in itertools.zip_longest(ports.inputs, nodes, fed, ports.shapes)
     }
-    return _import(graph, inputs, {name: name for name in options.results}, options.control_outputs)
+    return _import(graph, inputs, {name: name for name in ports.results}, ports.control_outputs)
 
 
 def _check_names(graph: Any, tensors: Sequence[str]) -> list[Any]:
@@ -121,7 +123,7 @@ def _import(graph: Any, inputs: dict[str, Node], outputs: dict[str, str], target
     """TensorFlow's bindings take control outputs only from a function, so the graph becomes one."""
     _check_names(graph, [*outputs.values(), *targets])
     feeds = {name: node.output for name, node in inputs.items()}
-    body = GraphReader(graph, {}, {}).read(feeds, outputs.values(), dict.fromkeys(targets))
+    body = GraphReader(graph).read(feeds, outputs.values(), dict.fromkeys(targets))
     body.arguments = list(inputs.values())
     writer = GraphWriter()
     writer.add_function(body, "main")

@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 
 from modelbuild import BuildError, UsageError
-from modelbuild_tf.mlir import generic_form
-from modelbuild_xla import jaxlib_api, modules, shapes
+from modelbuild_formats import listed, shape_text
+from modelbuild_tf.toolkit import generic_form
+from modelbuild_xla import jaxlib_api, modules
 from modelbuild_xla.dtypes import BY_ENUM
 from modelbuild_xla.jaxlib_api import Module, Operation, Type, Value, ir, stablehlo
 from modelbuild_xla.sharding import check_shardings
@@ -146,7 +147,7 @@ def _refined(index: int, declared: Type, argument: Argument | None) -> Type:
         raise UsageError(message, hint=f"write {dtype.enum} for it in -tf-input-data-types")
     if not modules.fits(argument.shape, shape):
         message = (
-            f"argument {index} is given the shape {shapes.show(argument.shape)}, but `main` takes {declared}"
+            f"argument {index} is given the shape {shape_text(argument.shape)}, but `main` takes {declared}"
         )
         raise UsageError(
             message, hint="give a shape in -tf-input-shapes that agrees with the known dimensions"
@@ -161,7 +162,7 @@ def _check_products(module: Module, source: str) -> None:
         if wrong := [shape for shape in operands if shape is not None and len(shape) != 2]:
             raise BuildError(
                 f"XLA cannot compile tf.MatMul ({_node(op, source)}): it takes matrices, "
-                f"not the shape {shapes.show(wrong[0])}",
+                f"not the shape {shape_text(wrong[0])}",
                 hint=_CHECK_SHAPES,
                 code="xla_failed",
             )
@@ -202,9 +203,9 @@ def _require_only_hlo(module: Module, source: str) -> None:
         op for op in left if op.name.startswith("tf.") and op.name not in ("tf.Const", "tf.Cast")
     ] or left
     if causes:
-        described = list(dict.fromkeys(f"{op.name} ({_node(op, source)})" for op in causes))
+        described = (f"{op.name} ({_node(op, source)})" for op in causes)
         raise BuildError(
-            f"XLA cannot compile {', '.join(described[:6])}" + (", and more" if described[6:] else ""),
+            f"XLA cannot compile {listed(described, 6, form='{}')}",
             hint="an op needs an XLA kernel for its types, and constants for its shapes and axes",
             code="unsupported_op",
         )

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from modelbuild import BuildError
-from modelbuild_tf.mlir import run_pipeline
+from modelbuild_tf.toolkit import run_pipeline
 from modelbuild_xla.jaxlib_api import ir, new_context
 
 
@@ -22,7 +22,23 @@ def quote(text: str) -> str:
     return f"{ir.StringAttr.get(text, new_context())}\n"
 
 
-def unquote(text: str, source: str) -> str:
+def unpack_module(text: str, source: str) -> str:
+    """The module in a string attribute."""
+    module = _unquote(text, source)
+    try:
+        run_pipeline(module, name="-")
+    except BuildError as error:
+        # Word for word as TensorFlow's tool has it, since FileCheck tests match it.
+        place, _, cause = error.message.partition(": ")
+        raise BuildError(
+            f"could not parse MLIR module{place}: error: {cause}",
+            hint=f"the position is inside the string in {source}; make it with -mlir-tf-mlir-to-str-attr",
+            code=error.code,
+        ) from error
+    return module
+
+
+def _unquote(text: str, source: str) -> str:
     quoted = re.sub(r"(?m)^\s*//.*", "", text).strip()
     try:
         # MLIR crashes on an empty text.

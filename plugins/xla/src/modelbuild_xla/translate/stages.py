@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from modelbuild import Context, Stage
+from modelbuild_formats import decode_text
 from modelbuild_tf import ENVIRONMENT
-from modelbuild_tf.text import decode
-from modelbuild_xla.stages import TOOLS, WITH_TENSORFLOW
-from modelbuild_xla.translate.arguments import Argument
+from modelbuild_xla import TOOLS
+from modelbuild_xla.stages import WITH_TENSORFLOW
+from modelbuild_xla.translate.arguments import Argument, GraphPorts
 
 RESULT = "result.txt"
 
@@ -44,7 +45,7 @@ class ToHloText(Translation):
         from modelbuild_xla import hlo
         from modelbuild_xla.translate.legalization import legalize
 
-        module = legalize(_text(data), self.arguments, self.source)
+        module = legalize(decode_text(data), self.arguments, self.source)
         convention = hlo.Convention(self.tuple_args, self.return_tuple, self.via_builder)
         return hlo.convert(module, convention).text(large_constants=True)
 
@@ -61,7 +62,9 @@ class ToStringAttribute(Translation):
         from modelbuild_xla.translate.printing import print_module, quote
 
         return quote(
-            print_module(_text(data), self.source, debug_info=True, local_scope=self.local_scope).rstrip()
+            print_module(
+                decode_text(data), self.source, debug_info=True, local_scope=self.local_scope
+            ).rstrip()
         )
 
 
@@ -87,9 +90,9 @@ class FromStringAttribute(_ToMlir):
     name = "xla.string_to_mlir"
 
     def read_module(self, data: bytes) -> str:
-        from modelbuild_xla.translate.printing import unquote
+        from modelbuild_xla.translate.printing import unpack_module
 
-        return unquote(_text(data), self.source)
+        return unpack_module(decode_text(data), self.source)
 
 
 @dataclass(frozen=True)
@@ -98,18 +101,9 @@ class FromGraphDef(_ToMlir):
 
     name = "xla.graph_to_mlir"
 
-    as_function: bool
-    inputs: tuple[str, ...]
-    shapes: tuple[tuple[int, ...], ...]
-    dtypes: tuple[str, ...]
-    results: tuple[str, ...]
-    control_outputs: tuple[str, ...]
+    ports: GraphPorts
 
     def read_module(self, data: bytes) -> str:
         from modelbuild_xla.translate.graphs import import_graph
 
-        return import_graph(data, self)
-
-
-def _text(data: bytes) -> str:
-    return decode(data, errors="replace")
+        return import_graph(data, self.ports, self.source)

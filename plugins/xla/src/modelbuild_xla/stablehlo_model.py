@@ -52,19 +52,50 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Program:
+class XlaDetails:
+    """What the interface says beyond what every format's does."""
+
+    #: For each signature: its files' `stem`, and its entry's `variables` and `updates`.
+    modules: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    #: Whether the source was text that was printed without its large constants.
+    elided: bool = False
+
+
+@dataclass(frozen=True)
+class StableHloModel:
+    """A portable module for each signature, and the saved state that they share."""
+
     interface: Interface
+    #: By signature. An alias has the entry of its original.
     entries: Mapping[str, Entry]
     #: The saved values of the interface's `state`.
     state: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
+    @property
+    def originals(self) -> list[str]:
+        """The signatures that are not another under a second name."""
+        return [name for name in self.entries if name not in self.interface.aliases]
+
+    def module(self, signature: str) -> Module:
+        """A copy of a signature's module, for the caller to edit."""
+        return self.entries[signature].module()
+
+    def with_module(self, signature: str, module: Module) -> StableHloModel:
+        """A copy in which a signature and its aliases have this module, which is used up."""
+        old, aliases = self.entries[signature], self.interface.aliases
+        entry = Entry.of(module, old.variables, old.updates)
+        original = aliases.get(signature, signature)
+        changed = {name: entry for name in self.entries if aliases.get(name, name) == original}
+        return dataclasses.replace(self, entries={**self.entries, **changed})
+
     def parameters(self, signature: Signature) -> list[Tensor]:
+        """What a signature's module takes: its inputs, and then the variables that it uses."""
         state = {tensor.name: tensor for tensor in self.interface.state}
         return [*signature.inputs, *(state[name] for name in self.entries[signature.name].variables)]
 
     def require_weights(self) -> None:
         """Text without its constants can be inspected, but nothing can be made from it."""
-        if self.interface.details.get("elided"):
+        if self.interface.details_as(XlaDetails).elided:
             raise BuildError(
                 "the source's large constants were elided when it was printed, so it has no weights",
                 hint="use the .hlo.pb or .stablehlo.bc file, or print it again with its constants",
@@ -74,7 +105,7 @@ class Program:
     def stems(self) -> dict[str, str]:
         """Each signature's file name, less the suffix. Names differ in more than letter case."""
         # A Keras export gives its one function a second name, which needs no files of its own.
-        if len(self.entries) == 1 or set(self.entries.values()) == {self.entries.get("serving_default")}:
+        if len(self.entries) == 1 or self.originals == ["serving_default"]:
             return dict.fromkeys(self.entries, "model")
         stems: dict[str, str] = {}
         for name in self.entries:
@@ -92,13 +123,13 @@ class Program:
             name: {"stem": stems[name], "variables": entry.variables, "updates": entry.updates}
             for name, entry in self.entries.items()
         }
-        details = {**self.interface.details, "modules": layouts}
-        dataclasses.replace(self.interface, details=details).write(folder)
+        details = dataclasses.replace(self.interface.details_as(XlaDetails), modules=layouts)
+        self.interface.with_details(details).write(folder)
         if self.state:
             _write_state(folder / STATE, self.state)
 
     @classmethod
-    def read(cls, folder: Path) -> Program:
+    def read(cls, folder: Path) -> StableHloModel:
         interface = Interface.read(folder)
         entries = {
             name: Entry(
@@ -106,7 +137,7 @@ class Program:
                 tuple(layout["variables"]),
                 tuple(layout["updates"]),
             )
-            for name, layout in interface.details["modules"].items()
+            for name, layout in interface.details_as(XlaDetails).modules.items()
         }
         if not interface.state:
             return cls(interface, entries)

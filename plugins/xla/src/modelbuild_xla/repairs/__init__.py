@@ -1,0 +1,3 @@
+"""Fixes for known traps, one to a file. Importing this package is cheap; its modules are not."""
+
+DROPPED_DIAGNOSTICS = "dropped_diagnostics"
