@@ -8,6 +8,7 @@ from pathlib import Path
 
 from modelbuild_formats import Interface
 from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.details import TfliteDetails
 from modelbuild_tflite.export.runtime_version import oldest_runtime
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.folder import read_model
@@ -15,17 +16,17 @@ from modelbuild_tflite.names import MODEL_FILE
 
 
 def write_inspection(folder: Path, output: Path) -> None:
-    model, interface = read_model(folder), Interface.read(folder).to_json()
+    model, interface = read_model(folder), Interface.read(folder)
     weights = _weight_bytes(model)
     details = {
         "min_runtime": str(oldest_runtime(model)),
         "subgraphs": len(model.subgraphs),
         "metadata": ", ".join(flatbuffer.metadata(model)),
         "associated_files": ", ".join(flatbuffer.packed_files(model)),
-        "arena_bytes": interface["details"].get("arena_bytes"),
+        "arena_bytes": interface.details_as(TfliteDetails).arena_bytes,
     }
     inspection = {
-        **{key: interface[key] for key in ("signatures", "state", "quantization")},
+        **{key: interface.to_json()[key] for key in ("signatures", "state", "quantization")},
         "ops": flatbuffer.op_counts(model),
         "sizes": {**weights, "graph": (folder / MODEL_FILE).stat().st_size - sum(weights.values())},
         "details": {name: value for name, value in details.items() if value},

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from modelbuild import Context
-from modelbuild_formats import Interface, LoadedModel, read_header
+from modelbuild_formats import CallsHeader, Interface, LoadedModel, Repairs
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.litert import LiteRtInterpreter
 from modelbuild_tflite.micro.interpreter import INSTALL_HINT, MicroInterpreter, is_installed
 from modelbuild_tflite.names import MODEL_FILE
-from modelbuild_tflite.repairs.missing_signature import add_signature
+from modelbuild_tflite.repairs.missing_signature import MissingSignature
 from modelbuild_tflite.running import RunningModel
 from modelbuild_tflite.source.description import describe_source
 
@@ -28,9 +28,9 @@ def load_model(context: Context, runtime: str) -> LoadedModel:
 def load_source(context: Context) -> LoadedModel:
     """The user's own file, rewritten only if it has no signature to be called by."""
     model = flatbuffer.load(context.input)
-    content = context.input if model.signatureDefs else flatbuffer.to_bytes(add_signature(model))
+    content = flatbuffer.to_bytes(model) if Repairs().apply(MissingSignature(), model) else context.input
     return RunningModel(lambda: LiteRtInterpreter(content), describe_source(model), _is_raw(context))
 
 
 def _is_raw(context: Context) -> bool:
-    return bool(read_header(context.inputs["samples"]).get("raw"))
+    return CallsHeader.read(context.inputs["samples"]).raw

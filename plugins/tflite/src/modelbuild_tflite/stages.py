@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from modelbuild import Context, Exporter, Importer, Inspector, Runner, Stage, option
+from modelbuild import Context, Converter, Exporter, Importer, Inspector, Runner, Stage, option
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_tf import ENVIRONMENT
 from modelbuild_tflite.names import FORMAT, MODEL_FILE, PRELOAD, TOOLS
@@ -21,6 +21,7 @@ class Import(Importer):
 
     name = "tflite.import"
     formats = ("tflite",)
+    suffixes = {".tflite": "tflite"}
     produces = FORMAT
     writes = _FILES
     tools = TOOLS
@@ -44,7 +45,7 @@ class Import(Importer):
 
 
 @dataclass(frozen=True)
-class Convert(ConvertOptions, Exporter):
+class Convert(ConvertOptions, Converter):
     """Convert to a float TFLite model that has the source's signatures, names and order."""
 
     name = "tflite.convert"
@@ -62,6 +63,7 @@ class Convert(ConvertOptions, Exporter):
         "softplus_overflow",
     )
     dumps_ir = True
+    needs = {"static_loops": True, "float32": True}
 
     def run(self, context: Context) -> None:
         from modelbuild_tflite.conversion.converting import convert

@@ -11,8 +11,18 @@ functions on them.
 """
 
 from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.export.exporting import Footprint, footprint
 from modelbuild_tflite.flatbuffer import Model, schema
 from modelbuild_tflite.folder import read_model, write_model
 from modelbuild_tflite.running import run_calls
 
-__all__ = ["Model", "flatbuffer", "read_model", "run_calls", "schema", "write_model"]
+__all__ = [
+    "Footprint",
+    "Model",
+    "flatbuffer",
+    "footprint",
+    "read_model",
+    "run_calls",
+    "schema",
+    "write_model",
+]

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from modelbuild import BuildError
+from modelbuild_formats import listed
 from modelbuild_tflite.conversion.converter import Diagnostic
-from modelbuild_tflite.wording import listing, quoted
 
 _FLEX_HINT = "set `options: {flex_ops: true}` if your app links the Flex delegate"
 _HINTS = {
@@ -32,7 +32,7 @@ def explain(
     if any(each.op.startswith("Resource") for each in unsupported):
         # One op on a variable that has no builtin makes the converter refuse all the others.
         unsupported = [each for each in unsupported if each.op not in _VARIABLE_OPS]
-    sizing = f"give {quoted(unsized)} a shape under `source.inputs`, or " if unsized else ""
+    sizing = f"give {listed(unsized)} a shape under `source.inputs`, or " if unsized else ""
     if any(not each.op.startswith(("TensorList", "EmptyTensorList")) for each in unsupported):
         return _unsupported_ops(unsupported, expanded, sizing)
     if list_faults:
@@ -70,7 +70,7 @@ def _unsupported_ops(diagnostics: Sequence[Diagnostic], expanded: Sequence[str],
     # Several ops are named first, since a terminal shows only the first few lines.
     ops, places = (lines[0], []) if len(lines) == 1 else (", ".join(by_op), lines)
     solved = [op for op in expanded if op not in by_op]
-    aside = f"; nor for {listing(solved)}, which can be rewritten" if solved else ""
+    aside = f"; nor for {listed(solved, form='{}')}, which can be rewritten" if solved else ""
     codes = [code for code in _HINTS if any(each.code == code for each in diagnostics)]
     options = ", and ".join(_HINTS[code] for code in codes)
     if by_op.keys() <= _SHIPPED_KERNELS:

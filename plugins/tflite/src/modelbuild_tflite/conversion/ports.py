@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelbuild import BuildError
-from modelbuild_formats import Interface, Tensor
+from modelbuild_formats import Interface, Tensor, listed
 from modelbuild_tflite.flatbuffer import Model, add_aliases
-from modelbuild_tflite.wording import quoted
 
 
 def order_ports(model: Model, interface: Interface) -> None:
-    add_aliases(model, interface.details.get("aliases", {}))
+    add_aliases(model, interface.aliases)
     by_name = {definition.signatureKey.decode(): definition for definition in model.signatureDefs}
     model.signatureDefs = _in_order(by_name, interface.signatures)
     for signature, definition in zip(interface.signatures, model.signatureDefs, strict=True):
@@ -36,7 +35,7 @@ def _entries(entries: list[Any], ports: Sequence[Tensor]) -> tuple[list[Any], li
 def _in_order(by_name: dict[str, Any], wanted: Sequence[Any]) -> list[Any]:
     if lost := [each.name for each in wanted if each.name not in by_name]:
         raise BuildError(
-            f"the converter lost {quoted(lost)} from the model's signatures",
+            f"the converter lost {listed(lost)} from the model's signatures",
             hint="select fewer `source.signatures`, or remove the `converter_flags` that change them",
             code="conversion_failed",
         )

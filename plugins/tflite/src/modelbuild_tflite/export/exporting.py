@@ -3,50 +3,80 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import Any
 
 from modelbuild import Context
-from modelbuild_formats import Interface
+from modelbuild_formats import Interface, Repairs
+from modelbuild_tf import TfDetails
 from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.details import Origin, TfliteDetails
 from modelbuild_tflite.export import verification
 from modelbuild_tflite.export.runtime_version import oldest_runtime, require_runtime
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.folder import read_model, write_folder
-from modelbuild_tflite.micro.support import verify_for_micro
+from modelbuild_tflite.micro.support import arena_size, verify_for_micro
 from modelbuild_tflite.names import MODEL_FILE
 from modelbuild_tflite.options import ExportOptions
-from modelbuild_tflite.repairs import micro_select, static_batch
+from modelbuild_tflite.repairs.micro_select import MicroSelect
+from modelbuild_tflite.repairs.static_batch import StaticBatch
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The bytes that an exported model takes."""
+
+    size: int
+    #: Micro's tensor arena. None for another runtime, or where it cannot be measured.
+    arena: int | None
 
 
 def export(options: ExportOptions, context: Context) -> None:
     model, path = read_model(context.input), context.output / MODEL_FILE
-    if options.runtime == "micro":
-        static_batch.repair(model, context)
-        micro_select.repair(model, context)
-    interface = flatbuffer.describe(model, Interface.read(context.input))
-    if not options.resource_variables:
-        verification.refuse_variables(model)
-    verification.verify_outputs(model, interface, context)
-    verification.verify_resources(model)
-    if options.min_runtime:
-        require_runtime(model, options.min_runtime)
-
-    # Apps may look up an imported model's tensors by the names that they have always had.
-    if not interface.details.get("imported"):
-        _name_ports(model)
-    _add_metadata(model, interface, options)
-    flatbuffer.compact(model)
+    interface = _prepare(model, Interface.read(context.input), options, Repairs(context))
     write_folder(model, interface, context.output)
 
     facts: dict[str, Any] = {"runtime": options.runtime}
     if options.runtime == "micro":
-        facts["arena_bytes"] = verify_for_micro(model, interface, path, context)
+        facts["arena_bytes"] = arena_size(model, interface, context.warn)
     else:
         verification.verify_for_litert(interface, path, context)
-    replace(interface, details={**interface.details, "arena_bytes": None, **facts}).write(context.output)
+    interface.with_details(TfliteDetails(**facts)).write(context.output)
     facts |= {"min_runtime": str(oldest_runtime(model)), "ops": flatbuffer.op_counts(model)}
     context.record("tflite", {**facts, "custom_ops": flatbuffer.custom_ops(model)})
+    if not facts["ops"]:
+        context.warn("the model has no ops: each output is an input or a constant")
+
+
+def footprint(model: Model, interface: Interface, export: ExportOptions) -> Footprint:
+    """What the model would take once exported. Raises `BuildError` if the export would refuse it."""
+    model = flatbuffer.clone(model)
+    interface = _prepare(model, interface, export, Repairs())
+    arena = arena_size(model, interface, lambda warning: None) if export.runtime == "micro" else None
+    return Footprint(len(flatbuffer.to_bytes(model)), arena)
+
+
+def _prepare(model: Model, interface: Interface, options: ExportOptions, repairs: Repairs) -> Interface:
+    """Edit the model into the artifact, refusing one that breaks a limit, and return its interface."""
+    if options.runtime == "micro":
+        repairs.apply(StaticBatch(), model)
+        repairs.apply(MicroSelect(), model)
+    interface = flatbuffer.describe(model, interface)
+    if not options.resource_variables:
+        verification.refuse_variables(model)
+    verification.verify_outputs(model, interface)
+    verification.verify_resources(model)
+    if options.min_runtime:
+        require_runtime(model, options.min_runtime)
+    if options.runtime == "micro":
+        verify_for_micro(model, interface)
+
+    # Apps may look up an imported model's tensors by the names that they have always had.
+    if not interface.details_as(Origin).imported:
+        _name_ports(model)
+    _add_metadata(model, interface, options)
+    flatbuffer.compact(model)
+    return interface
 
 
 def _name_ports(model: Model) -> None:
@@ -59,7 +89,7 @@ def _name_ports(model: Model) -> None:
 def _add_metadata(model: Model, interface: Interface, options: ExportOptions) -> None:
     # Runtimes read this one as a string of 16 bytes.
     entries = {"min_runtime_version": f"{oldest_runtime(model)}.0".ljust(16, "\0")}
-    if tags := interface.details.get("tags"):
+    if tags := interface.details_as(TfDetails).tags:
         entries["saved_model_tags"] = json.dumps(sorted(tags))
     for name, text in (entries | dict(sorted(options.metadata.items()))).items():
         flatbuffer.set_metadata(model, name, text.encode())

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from modelbuild import BuildError
+from modelbuild_formats import listed
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.op_versions import NEWEST_RELEASE, Release, first_release
-from modelbuild_tflite.wording import listing
 
 _OLDEST_RELEASE = Release(1, 5)
 # Dense layers gained these kinds of weights without a new op version.
@@ -26,7 +26,7 @@ def require_runtime(model: Model, limit: Release) -> None:
             too_new.setdefault(op, f"{op} needs {release}" + (f" (at {node})" if node else ""))
     if too_new:
         raise BuildError(
-            f"runtime {limit} cannot load the model: {listing(too_new.values())}",
+            f"runtime {limit} cannot load the model: {listed(too_new.values(), form='{}')}",
             hint=f'set `min_runtime: "{oldest_runtime(model)}"`, or avoid that op or its operands\' types',
             code="runtime_too_old",
             key="options.min_runtime",

@@ -5,13 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from modelbuild import BuildError, Context
-from modelbuild_formats import Interface, Signature
+from modelbuild_formats import Interface, Signature, listed
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.ports import unsized_inputs
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.litert import loading_fault
 from modelbuild_tflite.resources import find_resources, variables
-from modelbuild_tflite.wording import quoted
 
 #: Tried in turn for a dimension that is unknown. The last ones divide by most strides and group sizes.
 _TRIAL_SIZES = (1, 2, 24, 64, 480)
@@ -20,7 +19,7 @@ _TRIAL_SIZES = (1, 2, 24, 64, 480)
 def refuse_variables(model: Model) -> None:
     if names := [variable.name for variable in variables(model)]:
         raise BuildError(
-            f"the model keeps state in the variables {quoted(names)}, but `resource_variables` is false",
+            f"the model keeps state in the variables {listed(names)}, but `resource_variables` is false",
             hint="set `options: {resource_variables: true}`, or pass the state as inputs and outputs",
             code="resource_variables",
             key="options.resource_variables",
@@ -32,25 +31,25 @@ def verify_resources(model: Model) -> None:
     resources = find_resources(model)
     if unset := [each.name for each in resources if each.users == {"READ_VARIABLE"}]:
         raise BuildError(
-            f"the model reads the variables {quoted(unset)}, which nothing assigns: their values were lost",
+            f"the model reads the variables {listed(unset)}, which nothing assigns: their values were lost",
             hint="build from the SavedModel or Keras file that this model came from",
             code="unassigned_variable",
         )
     if resized := [each.name for each in resources if len(each.shapes) > 1]:
         raise BuildError(
-            f"the variables {quoted(resized)} change their shape, and a TFLite variable keeps its first",
+            f"the variables {listed(resized)} change their shape, and a TFLite variable keeps its first",
             hint="give them a fixed shape, or pass the state as inputs and outputs",
             code="variable_shape",
         )
     if empty := [each.name for each in resources if each.users == {"HASHTABLE_FIND"}]:
         raise BuildError(
-            f"the model looks up keys in the tables {quoted(empty)}, which nothing fills",
+            f"the model looks up keys in the tables {listed(empty)}, which nothing fills",
             hint="build from the SavedModel that this model came from, with its `assets` folder",
             code="empty_table",
         )
 
 
-def verify_outputs(model: Model, interface: Interface, context: Context) -> None:
+def verify_outputs(model: Model, interface: Interface) -> None:
     """Refuse a model that has lost its ops. One that needs none, such as a lone Dropout, can be checked."""
     lost = []
     for definition in model.signatureDefs:
@@ -63,14 +62,12 @@ def verify_outputs(model: Model, interface: Interface, context: Context) -> None
                 lost.append(entry.name.decode())
     has_ops = any(subgraph.operators for subgraph in model.subgraphs)
     if lost or (interface.unchecked and not has_ops):
-        fault = f"no op computes the output {quoted(lost)}" if has_ops else "the model has no ops"
+        fault = f"no op computes the output {listed(lost)}" if has_ops else "the model has no ops"
         raise BuildError(
             f"{fault}, so it cannot give the source's answers",
             hint="see that the source's outputs depend on its inputs, and that no pass removes ops",
             code="empty_model",
         )
-    if not has_ops:
-        context.warn("the model has no ops: each output is an input or a constant")
 
 
 def verify_for_litert(interface: Interface, path: Path, context: Context) -> None:
@@ -79,7 +76,7 @@ def verify_for_litert(interface: Interface, path: Path, context: Context) -> Non
         _verify_signature(signature, path, will_be_run=not interface.unchecked)
     if unsized := unsized_inputs(interface):
         context.warn(
-            f"the size of {quoted(unsized)} is unknown, so an app must resize it before allocating tensors; "
+            f"the size of {listed(unsized)} is unknown, so an app must resize it before allocating tensors; "
             "to fix a size, give it under `source.inputs`"
         )
 
@@ -98,7 +95,7 @@ def _verify_signature(signature: Signature, path: Path, will_be_run: bool) -> No
         faults.append(fault)
     hint = "change the op's types or attributes in the source; `options: {mlir: true}` shows the ops"
     if unsized := [name for name, shape in shapes.items() if None in shape]:
-        hint = f"if {quoted(unsized)} takes only certain sizes, give one under `source.inputs`; else {hint}"
+        hint = f"if {listed(unsized)} takes only certain sizes, give one under `source.inputs`; else {hint}"
     elif scalars := [port.name for port in signature.inputs if not port.shape]:
-        hint = f"if {quoted(scalars)} is no scalar, give its shape under `source.inputs`; else {hint}"
+        hint = f"if {listed(scalars)} is no scalar, give its shape under `source.inputs`; else {hint}"
     raise BuildError(f"LiteRT cannot load the model: {faults[0]}", hint=hint, code="invalid_model")

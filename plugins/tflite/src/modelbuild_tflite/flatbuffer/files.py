@@ -155,6 +155,22 @@ class _StreamedBuffer:
         return schema.BufferEnd(builder)
 
 
+class _Builder(flatbuffers.Builder):  # type: ignore[misc]
+    """Writes equal vectors once. Zero points alone are two thirds of an int8 model's parameters."""
+
+    def __init__(self) -> None:
+        super().__init__(1 << 16)
+        self._vectors: dict[bytes, int] = {}
+
+    def CreateNumpyVector(self, vector: Any) -> int:
+        # Of the schema's vectors only zero points and StableHLO's attributes have this type.
+        if vector.dtype != np.int64:
+            return int(super().CreateNumpyVector(vector))
+        if (key := vector.tobytes()) not in self._vectors:
+            self._vectors[key] = super().CreateNumpyVector(vector)
+        return self._vectors[key]
+
+
 def _pieces(model: Model) -> list[Any]:
     """The file in pieces: its tables, then each buffer's padding, length and data, then its files."""
     tables = copy.copy(model)
@@ -176,7 +192,7 @@ def _pieces(model: Model) -> list[Any]:
                 code="model_too_large",
             )
         vectors += [bytes(padding) + struct.pack("<I", len(data)), data.data]
-    builder = flatbuffers.Builder(1 << 16)
+    builder = _Builder()
     builder.Prep(_ALIGNMENT, 0)  # The tables' length becomes a multiple of this.
     builder.Finish(tables.Pack(builder), _IDENTIFIER)
     start = builder.Output()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from modelbuild_formats import Interface, Tensor
 from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.details import TfliteDetails
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.micro.kernels import RESOLVER_METHODS
 from modelbuild_tflite.names import MODEL_FILE
@@ -95,7 +96,7 @@ def write_c_array(folder: Path, output: Path, target: str) -> None:
 
 
 def _constants(model: Model, interface: Interface) -> Iterator[str]:
-    if arena_bytes := interface.details.get("arena_bytes"):
+    if arena_bytes := interface.details_as(TfliteDetails).arena_bytes:
         yield (
             "// Measured with the reference kernels on a 64-bit host, for an arena aligned to 16 bytes.\n"
             "// Optimized kernels may need more.\n"

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from modelbuild import BuildError
 from modelbuild_formats import Interface
 from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.details import TfliteDetails
 from modelbuild_tflite.native_output import captured_stderr
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class MicroInterpreter:
         """Load a model into an arena: by default the measured one, so that a check also proves its size."""
         from tflite_micro.python.tflite_micro import runtime
 
-        size = arena_bytes or interface.details.get("arena_bytes") or ample_arena(content)
+        size = arena_bytes or interface.details_as(TfliteDetails).arena_bytes or ample_arena(content)
         self._signature = interface.signature()
         self._interpreter = _explained(lambda: runtime.Interpreter.from_bytes(content, arena_size=size))
 

@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Callable
 
-from modelbuild import BuildError, Context
-from modelbuild_formats import Interface
+from modelbuild import BuildError
+from modelbuild_formats import Interface, listed
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.micro.arena import measure_arena
 from modelbuild_tflite.micro.interpreter import INSTALL_HINT, is_installed
 from modelbuild_tflite.micro.kernels import RESOLVER_METHODS
 from modelbuild_tflite.source.description import quantization_mode
-from modelbuild_tflite.wording import listing, quoted
 
 _UNSUPPORTED_MODES = ("dynamic", "float16", "weight_int4")
 _UNSUPPORTED_TYPES = ("string", "variant", "float16", "bfloat16", "float64", "complex64", "complex128")
 
 
-def verify_for_micro(model: Model, interface: Interface, path: Path, context: Context) -> int | None:
-    """Return the size of the arena that the model needs, if the interpreter can be asked."""
+def verify_for_micro(model: Model, interface: Interface) -> None:
     _verify_interface(model, interface)
     _verify_types(model)
     _verify_ops(model)
+
+
+def arena_size(model: Model, interface: Interface, warn: Callable[[str], None]) -> int | None:
+    """The size of the arena that the model needs, if the interpreter can be asked."""
     if own_ops := app_kernels(model):
-        context.warn(
-            f"the arena size was not measured, since only the app has kernels for {listing(own_ops)}"
-        )
+        names = listed(own_ops, form="{}")
+        warn(f"the arena size was not measured, since only the app has kernels for {names}")
     elif not is_installed():
-        context.warn(f"the arena size was not measured; {INSTALL_HINT}")
+        warn(f"the arena size was not measured; {INSTALL_HINT}")
     else:
-        return measure_arena(path.read_bytes(), interface)
+        return measure_arena(flatbuffer.to_bytes(model), interface)
     return None
 
 
@@ -45,14 +46,14 @@ def _refusal(cause: str, hint: str) -> BuildError:
 
 def _verify_interface(model: Model, interface: Interface) -> None:
     if len({definition.subgraphIndex for definition in model.signatureDefs}) > 1:
-        names = quoted(signature.name for signature in interface.signatures)
+        names = listed(signature.name for signature in interface.signatures)
         raise _refusal(
             f"runs one signature, and the model has {names}", "choose one with `source.signatures`"
         )
     inputs = interface.signature().inputs
     if unsized := [port.name for port in inputs if port.shape is None or None in port.shape]:
         raise _refusal(
-            f"needs static shapes, and that of {quoted(unsized)} is unknown", "give it under `source.inputs`"
+            f"needs static shapes, and that of {listed(unsized)} is unknown", "give it under `source.inputs`"
         )
 
 
@@ -79,6 +80,6 @@ def _verify_ops(model: Model) -> None:
             missing.setdefault(name, name + place)
     if missing:
         raise _refusal(
-            f"has no kernel for {listing(missing.values(), len(missing))}",
+            f"has no kernel for {listed(missing.values(), len(missing), form='{}')}",
             "replace those layers, or remove `runtime: micro`",
         )

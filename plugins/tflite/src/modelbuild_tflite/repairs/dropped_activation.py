@@ -9,25 +9,28 @@ after:  FULLY_CONNECTED(a, TRANSPOSE(b)), with RELU
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
-from modelbuild import Context
+from modelbuild_formats import Repair, listed
 from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.flatbuffer import Model
-from modelbuild_tflite.wording import quoted
-
-NAME = "dropped_activation"
 
 
-def repair(model: Model, convert_unfolded: Callable[[], Model], context: Context) -> Model:
-    """Unfolded models are slower, so one is taken only if it has an activation that the first lacks."""
-    if not context.may_repair(NAME) or not (suspects := _suspects(model)):
-        return model
-    unfolded = convert_unfolded()
-    if _count_activations(unfolded) <= _count_activations(model):
-        return model
-    context.repaired(NAME, f"kept the activation that the converter drops after {quoted(suspects)}")
-    return unfolded
+class DroppedActivation(Repair[Conversion, str]):
+    name = "dropped_activation"
+
+    def find(self, conversion: Conversion) -> list[str]:
+        return _suspects(conversion.model)
+
+    def rewrite(self, conversion: Conversion, suspects: Sequence[str]) -> str | None:
+        folded = conversion.model
+        conversion.run(unfold_batchmatmul=True)
+        # Unfolded models are slower, so one is taken only if it has an activation that the first lacks.
+        if _count_activations(conversion.model) <= _count_activations(folded):
+            conversion.model = folded
+            return None
+        return f"kept the activation that the converter drops after {listed(suspects)}"
 
 
 def _suspects(model: Model) -> list[str]:

@@ -6,33 +6,25 @@ after:  the same, and `serving_default(input_1) -> Identity`
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from modelbuild import BuildError, Context
+from modelbuild_formats import Repair
 from modelbuild_tflite.flatbuffer import Model, schema
 
-NAME = "missing_signature"
 
+class MissingSignature(Repair[Model, Any]):
+    name = "missing_signature"
+    required_because = "the model has no signature, so its inputs and outputs have no names"
 
-def repair(model: Model, context: Context) -> None:
-    if model.signatureDefs:
-        return
-    if not context.may_repair(NAME):
-        raise BuildError(
-            "the model has no signature, so its inputs and outputs have no names",
-            hint=f"remove `{NAME}: false` from the target's `repairs`",
-            code="repair_disabled",
-            key=f"repairs.{NAME}",
-        )
-    add_signature(model)
-    context.repaired(NAME, "added the signature `serving_default`, with the tensors' names")
+    def find(self, model: Model) -> list[Any]:
+        return [] if model.signatureDefs else [model.subgraphs[0]]
 
-
-def add_signature(model: Model) -> Model:
-    graph = model.subgraphs[0]
-    inputs, outputs = _entries(graph, graph.inputs, "input"), _entries(graph, graph.outputs, "output")
-    model.signatureDefs.append(schema.SignatureDefT(inputs, outputs, b"serving_default", subgraphIndex=0))
-    return model
+    def rewrite(self, model: Model, graphs: Sequence[Any]) -> str:
+        (graph,) = graphs
+        inputs, outputs = _entries(graph, graph.inputs, "input"), _entries(graph, graph.outputs, "output")
+        model.signatureDefs.append(schema.SignatureDefT(inputs, outputs, b"serving_default", subgraphIndex=0))
+        return "added the signature `serving_default`, with the tensors' names"
 
 
 def _entries(graph: Any, tensors: list[int], kind: str) -> list[Any]:

@@ -11,25 +11,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from modelbuild_tf.program import Program
+from modelbuild_tf.toolkit import Program
 from modelbuild_tflite import flatbuffer
-from modelbuild_tflite.flatbuffer import Model
+from modelbuild_tflite.conversion.session import Conversion
+from modelbuild_tflite.repairs.graph_repair import GraphRepair
 from modelbuild_tflite.repairs.splicing import NotApplicable, splice
-
-NAME = "padded_nms"
-MESSAGE = "cut off the padding that the converter adds to the results of {}"
 
 _ARGUMENTS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_threshold", "soft_nms_sigma")
 
 
-def is_suspect(model: Model) -> bool:
-    return any(op.startswith("NON_MAX_SUPPRESSION") for op in flatbuffer.op_counts(model))
+class PaddedNms(GraphRepair):
+    name = "padded_nms"
+    message = "cut off the padding that the converter adds to the results of {}"
 
+    def find(self, conversion: Conversion) -> list[str]:
+        return [op for op in flatbuffer.op_counts(conversion.model) if op.startswith("NON_MAX_SUPPRESSION")]
 
-def rewrite(program: Program) -> list[str]:
-    """Returns the names of the nodes that it changed."""
-    nodes = [node for node in program.nodes() if node.op in {f"NonMaxSuppressionV{n}" for n in (2, 3, 4, 5)}]
-    return [node.name for node in nodes if splice(node, _unpadded)]
+    def edit(self, program: Program) -> list[str]:
+        ops = {f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)}
+        return [node.name for node in program.nodes() if node.op in ops and splice(node, _unpadded)]
 
 
 def _unpadded(attrs: Any, *inputs: Any) -> list[tf.Tensor]:

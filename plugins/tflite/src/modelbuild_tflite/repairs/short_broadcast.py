@@ -12,28 +12,30 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.program import Program
+from modelbuild_tf.toolkit import Program
 from modelbuild_tflite import flatbuffer
-from modelbuild_tflite.flatbuffer import Model
+from modelbuild_tflite.conversion.session import Conversion
+from modelbuild_tflite.repairs.graph_repair import GraphRepair
 from modelbuild_tflite.repairs.splicing import splice
 
-NAME = "short_broadcast"
-MESSAGE = "flattened the operands of {}, which the converter broadcasts to too few axes"
 
+class ShortBroadcast(GraphRepair):
+    name = "short_broadcast"
+    message = "flattened the operands of {}, which the converter broadcasts to too few axes"
 
-def is_suspect(model: Model) -> bool:
-    for subgraph, op in flatbuffer.operators(model):
-        if flatbuffer.op_name(model, op) == "BROADCAST_TO":
-            operand, shape = (flatbuffer.indices(subgraph.tensors[index].shape) for index in op.inputs)
-            if shape and shape[0] < len(operand):
-                return True
-    return False
+    def find(self, conversion: Conversion) -> list[str]:
+        suspects = []
+        for subgraph, op in flatbuffer.operators(conversion.model):
+            if flatbuffer.op_name(conversion.model, op) == "BROADCAST_TO":
+                operand, shape = (flatbuffer.indices(subgraph.tensors[index].shape) for index in op.inputs)
+                if shape and shape[0] < len(operand):
+                    suspects.append(flatbuffer.node_name(subgraph.tensors[op.outputs[0]]))
+        return suspects
 
-
-def rewrite(program: Program) -> list[str]:
-    """Returns the names of the nodes that it changed."""
-    nodes = [node for node in program.nodes() if node.op in _EXPANSIONS and (node.output.shape.rank or 0) > 4]
-    return [node.name for node in nodes if splice(node, _EXPANSIONS[node.op])]
+    def edit(self, program: Program) -> list[str]:
+        nodes = [node for node in program.nodes() if node.op in _EXPANSIONS]
+        deep = [node for node in nodes if (node.output.shape.rank or 0) > 4]
+        return [node.name for node in deep if splice(node, _EXPANSIONS[node.op])]
 
 
 def _select(attrs: Any, *operands: Any) -> tf.Tensor:

@@ -10,22 +10,22 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.program import Program
+from modelbuild_tf.toolkit import Program
 from modelbuild_tflite import flatbuffer
-from modelbuild_tflite.flatbuffer import Model
+from modelbuild_tflite.conversion.session import Conversion
+from modelbuild_tflite.repairs.graph_repair import GraphRepair
 from modelbuild_tflite.repairs.splicing import splice
 
-NAME = "softplus_overflow"
-MESSAGE = "wrote {} so that it cannot overflow"
 
+class SoftplusOverflow(GraphRepair):
+    name = "softplus_overflow"
+    message = "wrote {} so that it cannot overflow"
 
-def is_suspect(model: Model) -> bool:
-    return {"EXP", "LOG"} <= flatbuffer.op_counts(model).keys()
+    def find(self, conversion: Conversion) -> list[str]:
+        return ["LOG"] if {"EXP", "LOG"} <= flatbuffer.op_counts(conversion.model).keys() else []
 
-
-def rewrite(program: Program) -> list[str]:
-    """Returns the names of the nodes that it changed."""
-    return [node.name for node in program.nodes() if node.op == "Softplus" and splice(node, _softplus)]
+    def edit(self, program: Program) -> list[str]:
+        return [node.name for node in program.nodes() if node.op == "Softplus" and splice(node, _softplus)]
 
 
 def _softplus(attrs: Any, x: tf.Tensor) -> tf.Tensor:

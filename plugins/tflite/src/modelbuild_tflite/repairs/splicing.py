@@ -7,10 +7,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.graph import Graph, Node, Value, with_inputs
-from modelbuild_tf.graph.ops import is_ordered
-from modelbuild_tf.graph.reading import GraphReader
-from modelbuild_tf.graph.sessions import evaluate_with_shapes
+from modelbuild_tf.toolkit import (
+    Graph,
+    GraphReader,
+    Node,
+    Value,
+    evaluate_with_shapes,
+    is_ordered,
+    with_inputs,
+)
 
 #: Called with a node's attributes and then its inputs. Those after the first are arrays if constant.
 Expansion = Callable[..., Any]
@@ -53,7 +58,7 @@ def expand(node: Node, inputs: Sequence[Value], expansion: Expansion) -> Graph:
 
     specs = [tf.TensorSpec(value.shape, value.dtype) for value in inputs]
     traced = tf.function(body, autograph=False).get_concrete_function(*specs)
-    reader = GraphReader(traced.graph.as_graph_def(add_shapes=True), {}, {})
+    reader = GraphReader(traced.graph.as_graph_def(add_shapes=True))
     feeds = {tensor.name: value for tensor, value in zip(traced.inputs, inputs, strict=True)}
     effects = [operation.name for operation in traced.graph.control_outputs]
     graph = reader.read(feeds, [tensor.name for tensor in traced.outputs], effects)

@@ -8,21 +8,23 @@ after:  x [1, 64] -> y [1, 10]
 
 from __future__ import annotations
 
-from modelbuild import Context
+from collections.abc import Sequence
+
+from modelbuild_formats import Repair, listed
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.flatbuffer import Model
-from modelbuild_tflite.wording import quoted
-
-NAME = "static_batch"
 
 
-def repair(model: Model, context: Context) -> None:
-    inputs = (port for signature in flatbuffer.describe(model).signatures for port in signature.inputs)
-    unknown = [port.name for port in inputs if port.shape and port.shape[0] is None]
-    if not unknown or not context.may_repair(NAME):
-        return
-    for subgraph in model.subgraphs:
-        for tensor in subgraph.tensors:
-            if -1 not in flatbuffer.indices(tensor.shapeSignature)[1:]:
-                tensor.shapeSignature = None
-    context.repaired(NAME, f"pinned the batch of {quoted(unknown)} to 1, because Micro needs static shapes")
+class StaticBatch(Repair[Model, str]):
+    name = "static_batch"
+
+    def find(self, model: Model) -> list[str]:
+        inputs = (port for signature in flatbuffer.describe(model).signatures for port in signature.inputs)
+        return [port.name for port in inputs if port.shape and port.shape[0] is None]
+
+    def rewrite(self, model: Model, inputs: Sequence[str]) -> str:
+        for subgraph in model.subgraphs:
+            for tensor in subgraph.tensors:
+                if -1 not in flatbuffer.indices(tensor.shapeSignature)[1:]:
+                    tensor.shapeSignature = None
+        return f"pinned the batch of {listed(inputs)} to 1, because the runtime needs static shapes"

@@ -7,6 +7,7 @@ from typing import Any
 
 from modelbuild_formats import Interface, Signature, Tensor
 from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.details import Origin
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.resources import variables
 from modelbuild_tflite.source.bounds import index_bounds
@@ -22,8 +23,7 @@ def describe_source(model: Model) -> Interface:
         state=_state(model),
         quantization=quantization_mode(model),
         unchecked=f"its results are random ({', '.join(random)})" if random else None,
-        details={"imported": True},
-    )
+    ).with_details(Origin(imported=True))
 
 
 def quantization_mode(model: Model) -> str | None:

@@ -9,10 +9,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from modelbuild_tf.graph import Node
-from modelbuild_tf.program import Program
+from modelbuild_formats import Repair, listed
+from modelbuild_tf.toolkit import Node, Program
 from modelbuild_tflite.conversion.converter import Diagnostic
 from modelbuild_tflite.conversion.diagnostics import about_tensor_lists
+from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.missing_builtin import (
     control_flow,
     elementwise,
@@ -23,8 +24,6 @@ from modelbuild_tflite.repairs.missing_builtin import (
     variables,
 )
 from modelbuild_tflite.repairs.splicing import splice
-
-NAME = "missing_builtin"
 
 #: Stands for every op on complex numbers.
 _COMPLEX = "complex"
@@ -37,7 +36,26 @@ _REWRITES: dict[str, Callable[[Node], bool]] = {
 } | control_flow.REWRITES
 
 
-def suspects(refused: Sequence[Diagnostic]) -> set[str]:
+class MissingBuiltin(Repair[Conversion, str]):
+    name = "missing_builtin"
+
+    def find(self, conversion: Conversion) -> list[str]:
+        return sorted(_suspects(conversion.refused))
+
+    def rewrite(self, conversion: Conversion, suspects: Sequence[str]) -> str | None:
+        # The converter may name further ops once the first are out of its way.
+        tried: set[str] = set()
+        expanded: list[str] = []
+        while ops := _suspects(conversion.refused) - tried:
+            tried |= ops
+            if done := conversion.edit(functools.partial(_rewrite, ops=ops, refused=conversion.refused)):
+                expanded += done
+                conversion.attempt()
+        conversion.expanded += expanded
+        return f"wrote {listed(expanded, form='{}')} with builtin ops" if expanded else None
+
+
+def _suspects(refused: Sequence[Diagnostic]) -> set[str]:
     """The ops to try rewriting. The converter does not always call them what the graph does."""
     ops = {each.op for each in refused}
     if any("einsum" in each.node.partition("@")[0].lower() for each in refused):
@@ -50,7 +68,7 @@ def suspects(refused: Sequence[Diagnostic]) -> set[str]:
     return ops & {*_REWRITES, tables.FIND, _COMPLEX}
 
 
-def rewrite(program: Program, ops: set[str], refused: Sequence[Diagnostic]) -> list[str]:
+def _rewrite(program: Program, ops: set[str], refused: Sequence[Diagnostic]) -> list[str]:
     """Rewrite those of these ops that can be. Returns their types."""
     names = {each.node.partition("@")[0] for each in refused}
     done = {tables.FIND} if tables.FIND in ops and tables.rewrite(program) else set()

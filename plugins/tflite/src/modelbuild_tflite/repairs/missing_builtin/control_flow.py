@@ -7,9 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.graph import Graph, Node, Value, constant, placeholder
-from modelbuild_tf.graph.ops import CALLS
-from modelbuild_tf.lowering.inlining import inline_call
+from modelbuild_tf.toolkit import CALLS, Graph, Node, Value, constant, inline_call, placeholder
 from modelbuild_tflite.repairs.splicing import Expansion
 
 

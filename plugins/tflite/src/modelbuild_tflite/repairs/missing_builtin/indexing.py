@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from modelbuild_tf.graph.nodes import SHAPES
+from modelbuild_tf.toolkit import SHAPES
 from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, static
 
 

@@ -9,9 +9,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from modelbuild_tf.graph import Node, constant
-from modelbuild_tf.graph.sessions import evaluate
-from modelbuild_tf.program import Program
+from modelbuild_tf.toolkit import Node, Program, constant, evaluate
 from modelbuild_tflite.repairs.splicing import splice
 
 FIND = "LookupTableFindV2"

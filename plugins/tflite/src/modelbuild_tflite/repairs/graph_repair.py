@@ -1,0 +1,27 @@
+"""What the repairs share that see a trap in the converter's result, and mend it in the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from modelbuild_formats import Repair, listed
+from modelbuild_tf.toolkit import Program
+from modelbuild_tflite.conversion.session import Conversion
+
+
+class GraphRepair(Repair[Conversion, str]):
+    """`find` gives suspect ops of the flatbuffer, which is cheap. Only then is the graph read."""
+
+    #: What was done, with `{}` for the nodes' names.
+    message: ClassVar[str]
+
+    def edit(self, program: Program) -> list[str]:
+        """Mend the graphs, and return the names of the nodes that changed."""
+        raise NotImplementedError
+
+    def rewrite(self, conversion: Conversion, suspects: Sequence[str]) -> str | None:
+        if not (nodes := conversion.edit(self.edit)):
+            return None
+        conversion.run()
+        return self.message.format(listed(nodes))
