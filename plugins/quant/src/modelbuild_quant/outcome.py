@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from modelbuild import Context
-from modelbuild_formats.versioned import write_versioned
-
-LAYERS_VERSION = 1
+from modelbuild_check.toolkit import LayerLoss, write_layers
 
 TOO_SMALL = "too small, or not a weight"
 BEYOND_FLOAT16 = "its values are outside the range of float16"
@@ -55,9 +53,9 @@ def report(
     }
     context.record("quantization", summary | more)
     # Four digits, so that the stage's output does not depend on the order of a sum.
-    layers = [{"name": name, "error": float(f"{error:.4g}")} for name, error in losses.items()]
-    context.record("layers", layers)
-    write_versioned(context.output / "layers.json", LAYERS_VERSION, {"layers": layers})
+    layers = [LayerLoss(name, float(f"{error:.4g}")) for name, error in losses.items()]
+    context.record("layers", list(map(dataclasses.asdict, layers)))
+    write_layers(context.output, layers)
     if mode != "none" and not coverage.quantized_ops and not coverage.weights_share:
         cause = (
             "no weights are large enough to gain from it (`quantization.min_elements` lowers that limit), "

@@ -5,7 +5,8 @@ from __future__ import annotations
 from modelbuild import Output, Plan, UsageError
 from modelbuild_check import check_settings, plan_tuning_samples
 from modelbuild_quant import stages
-from modelbuild_quant.scheme import ACTIVATION_TYPES, GRAPH_MODES, MICRO_MODES, MODES
+from modelbuild_quant.quantizer import unsupported
+from modelbuild_quant.scheme import ACTIVATION_TYPES, MICRO_MODES, MODES
 from modelbuild_quant.settings import Quantization
 
 
@@ -13,7 +14,7 @@ def plan_flatbuffer(plan: Plan, settings: Quantization) -> None:
     """Quantize `plan.model`, which is a `tflite.model`."""
     on_micro = plan.configure(stages.Apply).runtime == "micro"
     if on_micro:
-        _require_modes(settings, (*MICRO_MODES, "auto"), "TFLite Micro cannot run", MICRO_MODES)
+        _require_micro_modes(settings)
     if settings.mode == "auto":
         _plan_search(plan, settings, on_micro)
     elif settings.recipe:
@@ -27,35 +28,22 @@ def plan_flatbuffer(plan: Plan, settings: Quantization) -> None:
 
 def plan_graph(plan: Plan, settings: Quantization) -> None:
     """Shrink the weights of `plan.model`, which is a `tf.model` that will not become a flatbuffer."""
-    cannot = f"backend `{plan.backend.name}` does not support"
-    if settings.recipe:
-        raise _unsupported(f"{cannot} a quantization recipe", GRAPH_MODES)
-    _require_modes(settings, GRAPH_MODES, cannot, GRAPH_MODES)
     plan.then(stages.ShrinkWeights(settings.scheme))
 
 
-def _require_modes(
-    settings: Quantization, allowed: tuple[str, ...], cannot: str, offered: tuple[str, ...]
-) -> None:
+def _require_micro_modes(settings: Quantization) -> None:
     for mode in (settings.mode, *settings.modes, *settings.layers.values()):
-        if mode and mode not in allowed:
-            raise _unsupported(f"{cannot} quantization mode `{mode}`", offered)
-
-
-def _unsupported(problem: str, modes: tuple[str, ...]) -> UsageError:
-    return UsageError(
-        f"{problem}; the modes that apply are {', '.join(modes)}",
-        hint="choose one of those",
-        code="unsupported_mode",
-        key="quantization",
-    )
+        if mode and mode not in (*MICRO_MODES, "auto"):
+            raise unsupported(f"TFLite Micro cannot run quantization mode `{mode}`", MICRO_MODES)
 
 
 def _plan_calibration(plan: Plan, settings: Quantization) -> dict[str, Output]:
-    return {"ranges": plan.add(stages.Calibrate(), model=plan.model, samples=_plan_samples(plan, settings))}
+    samples = plan_calibration_samples(plan, settings)
+    return {"ranges": plan.add(stages.Calibrate(), model=plan.model, samples=samples)}
 
 
-def _plan_samples(plan: Plan, settings: Quantization) -> Output:
+def plan_calibration_samples(plan: Plan, settings: Quantization) -> Output:
+    """The target's `calibration`, as calls for `modelbuild_formats.read_calls`. Refuses if it has none."""
     if settings.calibration is None:
         raise UsageError(
             "quantizing activations needs calibration samples, and `quantization.calibration` is not set",

@@ -20,7 +20,7 @@ MODES: tuple[Mode, ...] = ("weight_int4", "dynamic", "weight_int8", "int8", "int
 #: The modes that quantize activations too, and so need calibration, with the activations' type.
 ACTIVATION_TYPES = {"int8": "int8", "int16x8": "int16"}
 MICRO_MODES = ("none", "int8", "int16x8")
-#: The modes for a backend that starts from the TensorFlow graph.
+#: The modes of `toolkit.narrow_weights`, for a graph that goes on computing in float32.
 GRAPH_MODES = ("none", "float16", "weight_int8")
 #: The keys that only one mode uses.
 MODE_OF_KEY = {"accumulation": "float16", "allow_bfloat16": "float16", "block_size": "weight_int4"}

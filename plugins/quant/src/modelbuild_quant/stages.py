@@ -27,7 +27,7 @@ class Samples(Stage):
     source: SampleSource
 
     def run(self, context: Context) -> None:
-        from modelbuild_check.samples import write_calibration
+        from modelbuild_check.toolkit import write_calibration
 
         interface = Interface.read(context.inputs["interface"])
         write_calibration(self.source, interface, context, key="quantization.calibration")
@@ -67,9 +67,9 @@ class Apply(_FlatbufferStage):
     runtime: Literal["litert", "micro"] = "litert"
 
     def run(self, context: Context) -> None:
-        from modelbuild_quant.lite.variant import Quantizer
+        from modelbuild_quant.lite.variant import VariantMaker
 
-        Quantizer.for_stage(context, self._runtime).quantize(self.scheme).write(context)
+        VariantMaker.for_stage(context, self._runtime).quantize(self.scheme).write(context)
 
     @property
     def _runtime(self) -> Runtime:
@@ -96,9 +96,9 @@ class Search(Apply):
     def run(self, context: Context) -> None:
         from modelbuild_quant.auto.search import search
         from modelbuild_quant.auto.trials import Trials
-        from modelbuild_quant.lite.variant import Quantizer
+        from modelbuild_quant.lite.variant import VariantMaker
 
-        trials = Trials(Quantizer.for_stage(context, self._runtime), self.limits, self.max_trials, context)
+        trials = Trials(VariantMaker.for_stage(context, self._runtime), self.limits, self.max_trials, context)
         search(trials, self.scheme, self.modes)
         trials.conclude()
 
@@ -118,10 +118,10 @@ class ApplyRecipe(_FlatbufferStage):
 
     def run(self, context: Context) -> None:
         from modelbuild_quant.lite.recipe import apply_recipe
-        from modelbuild_quant.lite.variant import Quantizer
+        from modelbuild_quant.lite.variant import VariantMaker
 
-        quantizer = Quantizer.for_stage(context, Runtime())
-        apply_recipe(quantizer.source, self.recipe.path, quantizer.calibration).write(context)
+        maker = VariantMaker.for_stage(context, Runtime())
+        apply_recipe(maker.source, self.recipe.path, maker.calibration).write(context)
 
 
 @dataclass(frozen=True)

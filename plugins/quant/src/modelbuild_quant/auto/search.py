@@ -49,7 +49,7 @@ def _try_modes(trials: Trials, base: Scheme, modes: Sequence[Mode]) -> list[Tria
 
 def _spare_layers(trials: Trials, plain: Trial) -> None:
     """Find the shortest run of the most sensitive layers whose sparing makes the mode accurate."""
-    higher = "none" if trials.quantizer.runtime.micro else _SPARED_AS[plain.scheme.mode]
+    higher = "none" if trials.maker.runtime.micro else _SPARED_AS[plain.scheme.mode]
 
     def sparing(layers: Sequence[str]) -> Trial:
         spared = dict.fromkeys(sorted(layers), higher)

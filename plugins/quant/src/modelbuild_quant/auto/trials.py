@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from modelbuild import BuildError, CheckError, Context, size_text
 from modelbuild_check import Check
-from modelbuild_check.verdict import Verdict, judge
+from modelbuild_check.toolkit import Judgement, judge
 from modelbuild_formats import read_calls, read_header
 from modelbuild_quant.lite.runnable import runnable_part
-from modelbuild_quant.lite.variant import Quantizer, Variant
+from modelbuild_quant.lite.variant import Variant, VariantMaker
 from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
 from modelbuild_tflite.toolkit import run_calls
 
@@ -43,7 +43,7 @@ class Trial:
     scheme: Scheme
     size: int
     #: None if the variant was too large to be worth running.
-    verdict: Verdict | None
+    verdict: Judgement | None
     #: Whether it met the limits on error and accuracy, with room to spare.
     is_accurate: bool
     #: Its quantized layers, from the one that loses most.
@@ -65,7 +65,7 @@ class Trial:
 
 @dataclass
 class Trials:
-    quantizer: Quantizer
+    maker: VariantMaker
     limits: Check
     most: int
     context: Context
@@ -73,7 +73,7 @@ class Trials:
     _best: tuple[Trial, Variant] | None = None
 
     def __post_init__(self) -> None:
-        model = self.quantizer.source.model
+        model = self.maker.source.model
         unchecked = read_header(self.context.inputs["reference"]).get("unchecked")
         if unchecked or runnable_part(model) is not model:
             reason = unchecked or "it has Flex or custom ops"
@@ -101,7 +101,7 @@ class Trials:
         if len(self._done) == self.most:
             raise OutOfTrials
         self.context.progress(f"trial {len(self._done) + 1} of at most {self.most}: {_describe(scheme)}")
-        variant = self.quantizer.quantize(scheme)
+        variant = self.maker.quantize(scheme)
         size = len(variant.content)
         verdict = self._judge(variant, size) if self.could_win(size) else None
         is_accurate = verdict is not None and self._is_accurate(verdict, margin)
@@ -135,19 +135,19 @@ class Trials:
                 key="check",
             )
         variant.write(self.context, auto=auto)
-        share = best.size / self.quantizer.source.size
+        share = best.size / self.maker.source.size
         self.context.remark(
             f"`auto` chose {_describe(best.scheme)} in {len(self._done)} trials, "
             f"at {share:.2f} of the float size. To pin it, write {pin}"
         )
         self.context.remark(f"`auto` tuned on {best.verdict.samples_text}, which the check leaves out")
 
-    def _judge(self, variant: Variant, size: int) -> Verdict:
+    def _judge(self, variant: Variant, size: int) -> Judgement:
         samples, reference = self.context.inputs["tuning"], self.context.inputs["reference"]
         results = run_calls(variant.content, variant.interface, read_calls(samples))
         return judge(self.limits, samples, reference, results, interface=variant.interface, size=size)
 
-    def _is_accurate(self, verdict: Verdict, margin: Margin) -> bool:
+    def _is_accurate(self, verdict: Judgement, margin: Margin) -> bool:
         limits = self.limits
         if any(failure.kind != "max_size" for failure in verdict.failures):
             return False

@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 from modelbuild import BuildError
-from modelbuild_formats import Call, CallWriter, read_calls, read_header
-from modelbuild_formats.versioned import read_versioned, write_versioned
+from modelbuild_formats import Call, CallWriter, read_calls, read_header, read_versioned, write_versioned
 from modelbuild_quant.lite import editing, native
 from modelbuild_quant.lite.aliases import without_aliases
 from modelbuild_quant.lite.float_model import FloatModel

@@ -72,7 +72,7 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Quantizer:
+class VariantMaker:
     """Makes variants of one float model."""
 
     source: FloatModel
@@ -80,7 +80,7 @@ class Quantizer:
     calibration: Calibration | None
 
     @classmethod
-    def for_stage(cls, context: Context, runtime: Runtime) -> Quantizer:
+    def for_stage(cls, context: Context, runtime: Runtime) -> VariantMaker:
         calibration = Calibration.read(context.inputs["ranges"]) if "ranges" in context.inputs else None
         return cls(FloatModel(context.input), runtime, calibration)
 
