@@ -101,6 +101,33 @@ def test_a_function_may_yield_rows_or_batches(body, read, tmp_path):
     np.testing.assert_array_equal(joined(batches), ROWS, strict=True)
 
 
+@pytest.mark.parametrize("name", ["y", "label", "Labels"])
+def test_labels_may_go_by_another_name(name, read, tmp_path):
+    batches = read(npz(tmp_path, x=ROWS, **{name: np.arange(20)}))
+    assert [batch.extras["labels"].item() for batch in batches] == list(range(20))
+
+
+def test_an_input_or_a_regressions_target_is_not_taken_for_labels(read, tmp_path):
+    assert not read(npz(tmp_path, x=ROWS, y=ROWS), interface(x=(1, 3), y=(1, 3)))[0].labelled
+    assert not calibrate(npz(tmp_path, x=ROWS, y=ROWS + 0.5), MODEL, tmp_path / "regression")
+    assert not next(read_batches(tmp_path / "regression")).labelled
+
+
+def test_pickled_arrays_that_are_no_input_are_left_alone(read, tmp_path):
+    paths = np.array([{"path": index} for index in range(20)])
+    np.testing.assert_array_equal(joined(read(npz(tmp_path, paths=paths, x=ROWS))), ROWS)
+
+
+def test_a_huge_sample_of_the_wrong_shape_is_refused_unread(refusal, tmp_path):
+    np.savez_compressed(tmp_path / "huge.npz", x=np.zeros((1, 20_000_000), np.uint8))
+    tracemalloc.start()
+    message = refusal(SampleSource(File(tmp_path / "huge.npz")))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert "[1, 20000000]" in message
+    assert peak < 2_000_000
+
+
 def test_arrays_are_bound_by_name_not_position(read, tmp_path):
     batches = read(npz(tmp_path, a=ROWS, b=-ROWS), interface(b=(1, 3), a=(1, 3)))
     np.testing.assert_array_equal(joined(batches, "b"), -ROWS)

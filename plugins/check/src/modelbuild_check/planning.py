@@ -5,6 +5,7 @@ from __future__ import annotations
 from modelbuild import Output, Plan
 from modelbuild_check.settings import Check
 from modelbuild_check.stages import Compare, Describe, Samples, Split
+from modelbuild_data import plan_data
 
 #: The format of a `samples` folder that calibrated the model, and that a check falls back on.
 CALIBRATION_SAMPLES = "samples.calibration"
@@ -72,9 +73,12 @@ def has_interface(plan: Plan) -> bool:
 def plan_samples(plan: Plan, settings: Check) -> Output:
     # Nothing of the backend or the limits goes in, so a source's targets share one reference run.
     inputs = {"interface": _interface(plan)}
-    if settings.data is None and (calibration := _planned(plan, CALIBRATION_SAMPLES)):
+    if settings.data:
+        data = plan_data(plan, settings.data, key="check.data")
+        return plan.add(Samples(data.source), **inputs, **data.inputs)
+    if calibration := _planned(plan, CALIBRATION_SAMPLES):
         inputs["calibration"] = calibration
-    return plan.add(Samples(settings.data), **inputs)
+    return plan.add(Samples(), **inputs)
 
 
 def _clues(plan: Plan) -> dict[str, Output]:

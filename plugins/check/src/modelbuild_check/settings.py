@@ -7,8 +7,8 @@ import math
 from dataclasses import dataclass
 
 from modelbuild import PythonFile, UsageError, option
-from modelbuild_check.sample_source import SampleSource, require_function
 from modelbuild_check.sizes import Size
+from modelbuild_data import SampleSource
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,10 @@ class Check:
     output: str | None = option(None, "The output that `labels` are for, if several could be.")
 
     def __post_init__(self) -> None:
-        require_function(self.metric, "metric", "metrics.py:f1_score")
+        if self.metric and self.metric.attribute is None:
+            raise UsageError(
+                "`metric` names a file but no function in it", hint="write `metrics.py:f1_score`"
+            )
         if self.max_error is not None and not 0 <= self.max_error < math.inf:
             raise UsageError(
                 f"`max_error` is {self.max_error:g}", hint="write a number from 0 up, such as 0.01"

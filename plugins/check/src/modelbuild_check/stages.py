@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from modelbuild import Context, Stage
-from modelbuild_check.sample_source import SampleSource
 from modelbuild_check.settings import Check
 from modelbuild_check.sizes import bytes_on_disk
+from modelbuild_data import SampleSource
 
 if TYPE_CHECKING:
     from modelbuild_formats import Interface
@@ -40,7 +40,8 @@ class Samples(NumPyStage):
         from modelbuild_formats import Interface
 
         interface = Interface.read(context.inputs["interface"])
-        write_check_samples(self.source, context.inputs.get("calibration"), interface, context.output)
+        calibration = context.inputs.get("calibration")
+        write_check_samples(self.source, calibration, interface, context.output, context.inputs)
 
 
 @dataclass(frozen=True)

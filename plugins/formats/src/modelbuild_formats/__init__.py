@@ -7,7 +7,7 @@ from modelbuild_formats.calls import Call, CallsHeader, CallWriter, read_calls, 
 from modelbuild_formats.interface import CommonDetails, Interface, Signature, Tensor
 from modelbuild_formats.repair import Repair, Repairs
 from modelbuild_formats.runner import CannotRun, LoadedModel, ModelRunner
-from modelbuild_formats.text import decode_text
+from modelbuild_formats.text import decode_text, open_text
 from modelbuild_formats.versioned import read_versioned, write_versioned
 from modelbuild_formats.wording import counted, gist, listed, shape_text
 
@@ -28,6 +28,7 @@ __all__ = [
     "decode_text",
     "gist",
     "listed",
+    "open_text",
     "read_calls",
     "read_header",
     "read_versioned",

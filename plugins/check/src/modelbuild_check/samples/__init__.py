@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from modelbuild import Context
-from modelbuild_check.sample_source import SampleSource
 from modelbuild_check.samples.folder import Batch, read_batches, write_batches
 from modelbuild_check.samples.given import given_batches
 from modelbuild_check.samples.made_up import random_batches
 from modelbuild_check.samples.variants import with_variants
 from modelbuild_check.wording import counted, listed
+from modelbuild_data import SampleSource
 from modelbuild_formats import Interface, read_header
 
 __all__ = ["write_calibration", "write_check_samples"]
@@ -28,7 +28,8 @@ _FEWEST_BORROWED, _MOST_BORROWED = 16, 256
 
 def write_calibration(source: SampleSource, interface: Interface, context: Context, *, key: str) -> None:
     """Fill a stage's output with calibration samples. Errors point at the target's `key`."""
-    write_batches(context.output, interface, given_batches(source, interface, "calibration", key))
+    batches = given_batches(source, interface, context.inputs, "calibration", key)
+    write_batches(context.output, interface, batches)
     header = read_header(context.output)
     if zeros := [name for name, bounds in header["ranges"].items() if not any(bounds)]:
         context.warn(
@@ -50,12 +51,17 @@ def write_calibration(source: SampleSource, interface: Interface, context: Conte
 
 
 def write_check_samples(
-    source: SampleSource | None, calibration: Path | None, interface: Interface, folder: Path
+    source: SampleSource | None,
+    calibration: Path | None,
+    interface: Interface,
+    folder: Path,
+    inputs: Mapping[str, Path] | None = None,
 ) -> None:
     """Write the user's data, or else calibration samples, with random calls for signatures that they miss."""
     given: Iterable[Batch] = ()
     if source:
-        given = given_batches(source, interface, "data" if source.random is None else "random", "check.data")
+        origin = "data" if source.random is None else "random"
+        given = given_batches(source, interface, inputs or {}, origin, "check.data")
     elif calibration:
         given = _borrowed(calibration)
     batches: Iterable[Batch] = ()

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild import BuildError, did_you_mean
-from modelbuild_check.samples.arrays import UNNAMED
 from modelbuild_check.wording import listed, shape_text
+from modelbuild_data.toolkit import LABELS as LABELS
+from modelbuild_data.toolkit import UNNAMED
 from modelbuild_formats import Signature, Tensor
 
 T = TypeVar("T")
-
-LABELS = "labels"
 
 
 def numpy_type(tensor: Tensor) -> np.dtype[Any]:

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modelbuild_check.samples.arrays import open_arrays
 from modelbuild_check.samples.tensors import by_input_name, converted, fits, wrong_shape
 from modelbuild_check.wording import listed, shape_text
+from modelbuild_data.toolkit import StoredArray, open_arrays
 from modelbuild_formats import Signature, Tensor
 
 _VALUES_SHOWN = 12
@@ -26,18 +26,16 @@ def read_whole(
         return by_input_name({}, signature)
     with open_arrays(path) as stored:
         arrays = by_input_name(stored, signature)
-        tensors = {
-            tensor.name: _fitted(arrays.pop(tensor.name).whole(), tensor) for tensor in signature.inputs
-        }
+        tensors = {tensor.name: _fitted(arrays.pop(tensor.name), tensor) for tensor in signature.inputs}
     if arrays:
         warn(f"`{signature.name}` has no input for {listed(arrays)} of --inputs")
     return tensors
 
 
-def _fitted(array: NDArray[Any], tensor: Tensor) -> NDArray[Any]:
-    for reading in (array, array[None]):
-        if fits(reading.shape, tensor.shape):
-            return converted(reading, tensor)
+def _fitted(array: StoredArray, tensor: Tensor) -> NDArray[Any]:
+    for shape in (array.shape, (1, *array.shape)):
+        if fits(shape, tensor.shape):
+            return converted(array.whole().reshape(shape), tensor)
     hint = "give the whole tensor of one call; for another size, set its shape under `source.inputs`"
     raise wrong_shape(f"has shape {shape_text(array.shape)}", tensor, hint)
 

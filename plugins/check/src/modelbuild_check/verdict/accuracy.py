@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from modelbuild import BuildError, PythonFile, UsageError, did_you_mean
 from modelbuild_check.samples.folder import Arrays, Batch
-from modelbuild_check.samples.reading import what_it_raised
 from modelbuild_check.samples.tensors import LABELS
 from modelbuild_check.wording import listed, shape_text
+from modelbuild_data.toolkit import what_it_raised
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,29 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from modelbuild import File, PythonFile, UsageError, option
+from modelbuild_data.preprocessing import Preprocessing
 
 MOST_RANDOM_SAMPLES = 100_000
 
 
 @dataclass(frozen=True)
 class SampleSource:
-    """Where samples come from: a file, a Python function, or a seeded generator."""
+    """Where samples come from: a file or folder, a Python function, or a seeded generator."""
 
     shorthand: ClassVar[str] = "path"
 
-    path: File | None = option(None, "An .npz with an array per input name, or an .npy for a single input.")
+    path: File | None = option(None, "An .npz, an .npy, a CSV file, or a folder of images or audio clips.")
     python: PythonFile | None = option(None, "`file.py:function`, which yields a dict for each sample.")
     files: tuple[File, ...] = option((), "The files and folders that the function reads.")
     random: int | None = option(None, "Make up this many seeded random samples.")
     range: tuple[float, float] | None = option(None, "The least and greatest value of random samples.")
     signature: str | None = option(None, "The signature that the samples are for; by default all that fit.")
+    label_column: str | int | None = option(
+        None, "A table's column of labels: its name, or its position from 0; -1 is the last."
+    )
+    columns: tuple[str | int, ...] = option(
+        (), "A table's columns that fill the input, in order; by default all those of numbers."
+    )
 
     def __post_init__(self) -> None:
         if sum(form is not None for form in (self.path, self.python, self.random)) != 1:
@@ -38,7 +45,10 @@ class SampleSource:
                 "`range` is the least and the greatest value of `random` samples",
                 hint="write, for example, `{random: 100, range: [0, 255]}`",
             )
-        require_function(self.python, "python", "data.py:samples")
+        if self.path is None and (self.columns or self.label_column is not None):
+            raise UsageError("`label_column` and `columns` are for a table", hint="name one under `path`")
+        if self.python and self.python.attribute is None:
+            raise UsageError("`python` names a file but no function in it", hint="write `data.py:samples`")
         if self.files:
             if self.python is None:
                 raise UsageError("`files` lists what a `python` function reads", hint="remove it")
@@ -47,6 +57,11 @@ class SampleSource:
             object.__setattr__(self, "files", ())
 
 
-def require_function(file: PythonFile | None, key: str, example: str) -> None:
-    if file is not None and file.attribute is None:
-        raise UsageError(f"`{key}` names a file but no function in it", hint=f"write it like `{example}`")
+@dataclass(frozen=True)
+class DecodedSource(SampleSource):
+    """Samples that a stage gets as an input, from `data.decode`."""
+
+    preprocessing: Preprocessing = dataclasses.field(default_factory=Preprocessing)
+
+    def __post_init__(self) -> None:
+        pass

@@ -1,46 +1,19 @@
-"""The user's samples as they were given, before they meet a model."""
+"""Samples from a user's Python function."""
 
 from __future__ import annotations
 
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild import BuildError, PythonFile
-from modelbuild_check.samples.arrays import UNNAMED, StoredArray, open_arrays
-from modelbuild_check.samples.tensors import LABELS
-from modelbuild_check.wording import listed
-from modelbuild_formats import Interface
+from modelbuild_data.sample import UNNAMED, Sample, bad_samples
 
 #: A function that yields more than this is taken to be endless.
 MOST_YIELDED = 1_000_000
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Arrays by name."""
-
-    arrays: Mapping[str, NDArray[Any]]
-    #: The signature that a function yielded it for, if it said.
-    signature: str | None = None
-    #: The length of the file's axis 0, or None for a function's sample.
-    out_of: int | None = None
-
-
-def read_file(path: Path, interface: Interface) -> Iterator[Sample]:
-    inputs = {tensor.name for signature in interface.signatures for tensor in signature.inputs}
-    with open_arrays(path) as arrays:
-        known = {name: array for name, array in arrays.items() if name in {*inputs, LABELS, UNNAMED}}
-        count = _common_length(known or dict(list(arrays.items())[:1]))
-        # An array of another length, such as the classes' names, is no part of the samples.
-        columns = {name: array.rows() for name, array in arrays.items() if array.shape[:1] == (count,)}
-        for _ in range(count):
-            yield Sample({name: next(rows) for name, rows in columns.items()}, out_of=count)
 
 
 def read_function(file: PythonFile) -> Iterator[Sample]:
@@ -65,6 +38,7 @@ def read_function(file: PythonFile) -> Iterator[Sample]:
 
 
 def what_it_raised(file: PythonFile, error: BaseException) -> str:
+    """An exception from a user's function, with its line in that file."""
     lines = [
         frame.lineno
         for frame in traceback.extract_tb(error.__traceback__)
@@ -72,18 +46,6 @@ def what_it_raised(file: PythonFile, error: BaseException) -> str:
     ]
     place = f" at line {lines[-1]}" if lines else ""
     return f"`{file.attribute}` raised {type(error).__name__}{place}: {error}"
-
-
-def _common_length(arrays: Mapping[str, StoredArray]) -> int:
-    lengths = {name: array.shape[0] if array.shape else None for name, array in arrays.items()}
-    if None in lengths.values() or len(set(lengths.values())) > 1:
-        found = (f"`{name}` {'is a scalar' if n is None else f'has {n}'}" for name, n in lengths.items())
-        raise BuildError(
-            f"the arrays need the same number of samples, but {listed(found, '{}')}",
-            hint="put the samples along axis 0 of every array",
-            code="bad_samples",
-        )
-    return next(iter(lengths.values()), 0) or 0
 
 
 def _yielded(item: Any) -> Sample:
@@ -110,6 +72,4 @@ def _array(name: str, value: Any) -> NDArray[Any]:
 
 
 def _not_a_sample(problem: str) -> BuildError:
-    return BuildError(
-        problem, hint="yield a dict of arrays, by input name, for each sample", code="bad_samples"
-    )
+    return bad_samples(problem, "yield a dict of arrays, by input name, for each sample")
