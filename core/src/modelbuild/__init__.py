@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         Tree,
     )
     from modelbuild.api.hookspecs import hookimpl
+    from modelbuild.api.notes import Notes, Verdict
     from modelbuild.api.options import File, PythonFile, option
     from modelbuild.api.planning import Backend, Output, Plan
     from modelbuild.api.sizes import parse_size, size_text
@@ -29,14 +30,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Backend", "Blobs", "BuildError", "BuildResult", "Cache", "CheckError", "Command", "Context", "Converter",
-    "Executor", "Exporter", "File", "Importer", "Inspector", "Job", "LocalExecutor", "MissingBlob", "Outcome",
-    "Output", "Pass", "Plan", "Program", "PythonFile", "Result", "Runner", "Session", "Settings", "Stage",
-    "StageRun", "TargetResult", "Tree", "UsageError", "did_you_mean", "hookimpl", "option", "parse_size",
-    "print_json", "size_text",
+    "Executor", "Exporter", "File", "Importer", "Inspector", "Job", "LocalExecutor", "MissingBlob", "Notes",
+    "Outcome", "Output", "Pass", "Plan", "Program", "PythonFile", "Result", "Runner", "Session", "Settings",
+    "Stage", "StageRun", "TargetResult", "Tree", "UsageError", "Verdict", "did_you_mean", "hookimpl",
+    "option", "parse_size", "print_json", "size_text",
 ]  # fmt: skip
 
 _HOMES = (
-    "api.errors", "api.options", "api.context", "api.stages", "api.planning", "api.commands",
+    "api.errors", "api.options", "api.notes", "api.context", "api.stages", "api.planning", "api.commands",
     "api.execution", "api.hookspecs", "api.sizes", "base.terminal", "workers.executor",
 )  # fmt: skip
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
+from modelbuild.api.notes import VERDICT_FIELD, Notes, RepairNote, Verdict
+
 
 class Context:
     """A stage's inputs, its output folder, and its notes for the user.
@@ -31,7 +33,7 @@ class Context:
         self.dump_dir = dump_dir
         self._disabled_repairs = disabled_repairs
         self._on_progress = on_progress
-        self._notes: dict[str, Any] = {"warnings": [], "remarks": [], "repairs": [], "records": {}}
+        self._notes = Notes()
 
     @property
     def input(self) -> Path:
@@ -48,11 +50,11 @@ class Context:
 
     def warn(self, message: str) -> None:
         """Add a warning to the build's output and the report."""
-        self._notes["warnings"].append(message)
+        self._notes.warnings.append(message)
 
     def remark(self, message: str) -> None:
         """Add something that is worth knowing, and no fault, to the build's output and the report."""
-        self._notes["remarks"].append(message)
+        self._notes.remarks.append(message)
 
     def may_repair(self, name: str) -> bool:
         """False if the target switched off this entry of the stage's `repairs`."""
@@ -60,12 +62,15 @@ class Context:
 
     def repaired(self, name: str, message: str) -> None:
         """List a repair that fired, in the build's output and the report."""
-        self._notes["repairs"].append({"name": name, "message": message})
+        self._notes.repairs.append(RepairNote(name, message))
 
     def record(self, key: str, value: Any) -> None:
         """Set a top-level field of the report to JSON data.
 
-        A later stage's value replaces an earlier one's; two mappings are merged. The field `check`
-        is the verdict: its `status`, and a `summary` or a `reason`, also appear in the build's output.
+        A later stage's value replaces an earlier one's; two mappings are merged.
         """
-        self._notes["records"][key] = value
+        self._notes.records[key] = value
+
+    def set_verdict(self, verdict: Verdict) -> None:
+        """Say whether the target's artifact is right, in the build's output and the report."""
+        self.record(VERDICT_FIELD, verdict.to_json())

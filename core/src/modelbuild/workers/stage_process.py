@@ -68,7 +68,7 @@ def main(folder: Path, client: socket.socket) -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     failure = error and {**error.to_json(), "key": error.key, "exit_code": error.exit_code}
-    (folder / "outcome").write_text(json.dumps({"notes": _plain(context._notes), "error": failure}))
+    (folder / "outcome").write_text(json.dumps({"notes": _plain(context._notes.to_json()), "error": failure}))
 
 
 def _isolate(folder: Path) -> None:
