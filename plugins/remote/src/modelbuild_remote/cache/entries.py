@@ -16,7 +16,7 @@ from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import Any
 
-from modelbuild import Result
+from modelbuild import Notes, Result
 from modelbuild_remote.cache.faults import Damaged
 
 VERSION = 1
@@ -96,17 +96,11 @@ def _stays_inside(path: bytes) -> bool:
 
 
 def _are_notes(notes: Any) -> bool:
-    """Whether they have the shape that `Context` gives them, which the engine relies on."""
-    warnings, remarks, repairs = (notes.get(name, []) for name in ("warnings", "remarks", "repairs"))
-    records = notes.get("records", {})
-    if not all(isinstance(part, list) for part in (warnings, remarks, repairs)) or not isinstance(
-        records, dict
-    ):
+    try:
+        Notes.from_json(notes)
+    except ValueError:
         return False
-    texts = [*warnings, *remarks, *(repair[field] for repair in repairs for field in ("name", "message"))]
-    if isinstance(check := records.get("check"), dict):
-        texts.append(check.get("status", ""))
-    return all(isinstance(text, str) for text in texts) and _is_plain(notes, _MAX_NOTES_DEPTH)
+    return _is_plain(notes, _MAX_NOTES_DEPTH)
 
 
 def _is_plain(value: Any, depth: int) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from modelbuild import Blobs, MissingBlob, Result
 from modelbuild_remote.cache import entries
-from modelbuild_remote.cache.faults import Damaged, Fault, Unusable, UploadRefused
+from modelbuild_remote.cache.faults import Damaged, Fault, ResultRefused, Unusable, UploadRefused
 from modelbuild_remote.cache.server import Server
 from modelbuild_remote.trees import blob_sizes
 
@@ -23,7 +23,7 @@ class HttpCache:
     def __init__(self, server: Server, warn: Callable[[str], None], *, read_only: bool) -> None:
         self._server = server
         self._warn = warn
-        self._unwarned = threading.Lock()
+        self._first_warning = threading.Lock()
         self._reads = True
         self._writes = not read_only
         #: If the engine offers one of these keys, the server's entry was absent or of no use.
@@ -35,13 +35,13 @@ class HttpCache:
     def get(self, key: str) -> Result | None:
         self._asked.add(key)
         if self._reads:
-            with self._surviving_faults():
+            with self._faults_as_misses():
                 return self._look_up(key)
         return None
 
     def fetch(self, digest: str, blobs: Blobs) -> bool:
         if self._reads and self._held.get(digest, True):
-            with self._surviving_faults():
+            with self._faults_as_misses():
                 return self._download(digest, blobs)
         return False
 
@@ -49,7 +49,7 @@ class HttpCache:
         sizes = blob_sizes(result.files)
         self._sizes.update(sizes)
         if self._writes and all(map(blobs.has, sizes)):
-            with self._surviving_faults(), contextlib.suppress(MissingBlob):
+            with self._faults_as_misses(), contextlib.suppress(MissingBlob):
                 if key in self._asked or not self._server.head(f"ac/{key}"):
                     self._upload(key, result, blobs)
 
@@ -107,7 +107,7 @@ class HttpCache:
             return True
 
     @contextlib.contextmanager
-    def _surviving_faults(self) -> Iterator[None]:
+    def _faults_as_misses(self) -> Iterator[None]:
         try:
             yield
         except Unusable as fault:
@@ -116,11 +116,13 @@ class HttpCache:
         except UploadRefused as fault:
             self._writes = False
             self._report(fault, "only reading from it, as with --remote-cache-read-only")
+        except ResultRefused as fault:
+            self._report(fault, "that result is not shared")
         except Damaged as fault:
             self._report(fault, "building that result instead")
 
     def _report(self, fault: Fault, consequence: str) -> None:
-        if self._unwarned.acquire(blocking=False):
+        if self._first_warning.acquire(blocking=False):
             self._warn(f"the remote cache {self._server.url} {fault}; {consequence}")
 
 

@@ -14,22 +14,28 @@ from urllib3 import exceptions
 
 from modelbuild import File, UsageError
 from modelbuild_remote.cache.address import Address
-from modelbuild_remote.cache.faults import Damaged, Unusable, UploadRefused
-from modelbuild_remote.cache.pace import Pace
+from modelbuild_remote.cache.deadline import Deadline
+from modelbuild_remote.cache.faults import Damaged, ResultRefused, Temporary, Unusable, UploadRefused
 from modelbuild_remote.options import RemoteCache
 
 T = TypeVar("T")
 
 _RETRY_PAUSES = (0.1, 0.4)
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_TEMPORARY_STATUSES = (408, 429, 500, 502, 503, 504)
+_NO_ROOM = 507
+# Bazel takes 204 for a miss. S3 answers 403 to a reader who may not list the bucket.
+_MISS_STATUSES = (204, 403, 404)
+_NO_HEAD_STATUSES = (405, 501)
+# bazel-remote answers 400 for a file over its limit.
+_TOO_LARGE_STATUSES = (400, 413)
 # How many timeouts the delays of a slow server, which never quite times out, may add up to.
-_PATIENCE = 3
+_MOST_TIMEOUTS = 3
 _CONNECTIONS = 64
 _PIECE_BYTES = 1 << 16
 
 
-class _Passing(Unusable):
-    """Another try may work."""
+class _NoRoom(Temporary):
+    """The server is full of uploads in progress, or too small for this one."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +53,18 @@ class Server:
         self._headers = {"Authorization": address.authorization} if address.authorization else {}
         self._timeout = options.timeout
         self._delay = 0.0
+        self._head_method = "HEAD"
         tls = _tls(options.ca) if self.url.startswith("https:") else None
         self._pool = urllib3.PoolManager(maxsize=_CONNECTIONS, retries=False, ssl_context=tls)
 
     def head(self, path: str) -> Stored | None:
-        def request(pace: Pace) -> Stored | None:
-            response = self._open("HEAD", path)
+        def request(deadline: Deadline) -> Stored | None:
+            response = self._open(self._head_method, path)
             _discard(response)
+            if response.status in _NO_HEAD_STATUSES:  # Bazel itself needs only GET and PUT.
+                self._head_method = "GET"
+                response = self._open("GET", path)
+                _discard(response)
             length = response.headers.get("Content-Length", "")
             return Stored(int(length) if length.isdecimal() else None) if _is_found(response) else None
 
@@ -62,10 +73,10 @@ class Server:
     def get(self, path: str, limit: int, consume: Callable[[Iterable[bytes]], T]) -> T | None:
         """Hand a body of at most `limit` bytes to `consume`. A retry calls it afresh."""
 
-        def request(pace: Pace) -> T | None:
+        def request(deadline: Deadline) -> T | None:
             response = self._open("GET", path)
             try:
-                pieces = pace.watch(response.stream(_PIECE_BYTES))
+                pieces = deadline.watch(response.stream(_PIECE_BYTES))
                 return consume(_at_most(limit, pieces)) if _is_found(response) else None
             finally:
                 _discard(response)
@@ -73,15 +84,21 @@ class Server:
         return self._perform(request)
 
     def put(self, path: str, size: int, content: Callable[[], Iterable[bytes]]) -> None:
-        def request(pace: Pace) -> None:
-            response = self._open("PUT", path, pace.watch(content()), size)
+        def request(deadline: Deadline) -> None:
+            response = self._open("PUT", path, deadline.watch(content()), size)
             _discard(response)
-            if response.status in _PASSING_STATUSES:
-                raise _Passing(f"answered {_status(response)}")
+            if response.status == _NO_ROOM:
+                raise _NoRoom(f"answered an upload with {_status(response)}", _retry_after(response))
+            if response.status in _TEMPORARY_STATUSES:
+                raise Temporary(f"answered {_status(response)}", _retry_after(response))
             if not 200 <= response.status < 300:
-                raise UploadRefused(f"answered an upload with {_status(response)}")
+                fault = ResultRefused if response.status in _TOO_LARGE_STATUSES else UploadRefused
+                raise fault(f"answered an upload with {_status(response)}")
 
-        self._perform(request)
+        try:
+            self._perform(request)
+        except _NoRoom as fault:
+            raise ResultRefused(str(fault)) from None
 
     def _open(
         self, method: str, path: str, body: Iterable[bytes] | None = None, size: int = 0
@@ -101,24 +118,27 @@ class Server:
             decode_content=False,
         )
 
-    def _perform(self, request: Callable[[Pace], T]) -> T:
+    def _perform(self, request: Callable[[Deadline], T]) -> T:
         for pause in _RETRY_PAUSES:
             try:
                 return self._attempt(request)
-            except _Passing:
-                time.sleep(pause)
+            except Temporary as fault:
+                if fault.retry_after > self._timeout:
+                    raise
+                self._delay += fault.retry_after
+                time.sleep(max(pause, fault.retry_after))
         return self._attempt(request)
 
-    def _attempt(self, request: Callable[[Pace], T]) -> T:
-        if self._delay > _PATIENCE * self._timeout:
+    def _attempt(self, request: Callable[[Deadline], T]) -> T:
+        if self._delay > _MOST_TIMEOUTS * self._timeout:
             raise Unusable(f"is too slow (its delays add up to {self._delay:.0f} s)")
-        pace = Pace(self._timeout)
+        deadline = Deadline(self._timeout)
         try:
-            return pace.run(lambda: request(pace))
+            return deadline.run(lambda: request(deadline))
         except exceptions.HTTPError as error:
             raise _explain(error) from None
         finally:
-            self._delay += pace.delay
+            self._delay += deadline.delay
 
 
 def _tls(ca: File | None) -> ssl.SSLContext:
@@ -134,10 +154,18 @@ def _tls(ca: File | None) -> ssl.SSLContext:
 
 
 def _is_found(response: urllib3.BaseHTTPResponse) -> bool:
-    if response.status in (200, 404):
+    if response.status in (200, *_MISS_STATUSES):
         return response.status == 200
-    fault = _Passing if response.status in _PASSING_STATUSES else Unusable
-    raise fault(f"answered {_status(response)}")
+    if response.status in _TEMPORARY_STATUSES:
+        raise Temporary(f"answered {_status(response)}", _retry_after(response))
+    raise Unusable(f"answered {_status(response)}")
+
+
+def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
+    try:
+        return urllib3.Retry().get_retry_after(response) or 0
+    except exceptions.InvalidHeader:
+        return 0
 
 
 def _status(response: urllib3.BaseHTTPResponse) -> str:
@@ -170,7 +198,7 @@ def _explain(error: exceptions.HTTPError) -> Unusable:
             f"has a certificate that is not trusted ({cause.verify_message.rstrip('.')}; {advice})"
         )
     if isinstance(error, exceptions.NewConnectionError):
-        return _Passing(f"cannot be reached ({getattr(cause, 'strerror', None) or 'no connection'})")
+        return Temporary(f"cannot be reached ({getattr(cause, 'strerror', None) or 'no connection'})")
     if isinstance(error, exceptions.SSLError):
-        return _Passing("failed to speak TLS")
-    return _Passing("broke off its answer, or does not speak HTTP")
+        return Temporary("failed to speak TLS")
+    return Temporary("broke off its answer, or does not speak HTTP")

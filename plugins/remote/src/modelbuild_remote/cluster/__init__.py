@@ -1,1 +1,1 @@
-"""Runs stages on a Dask cluster. `executor` and `roster` are the client's side, `task` the worker's."""
+"""Runs stages on a Dask cluster. `executor` and `pool` are the client's side, `task` the worker's."""

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 from modelbuild import Blobs, BuildError, Job, Outcome, Result, Settings
 from modelbuild_remote.cluster import task
+from modelbuild_remote.cluster.channel import TaskChannel, WorkerLost
 from modelbuild_remote.cluster.connection import connected
-from modelbuild_remote.cluster.line import Line, Lost
-from modelbuild_remote.cluster.roster import Roster
+from modelbuild_remote.cluster.pool import WorkerPool
 from modelbuild_remote.cluster.transfer import Channel, request_files, supply_files
 from modelbuild_remote.trees import blob_sizes
 
@@ -24,11 +24,11 @@ class DaskExecutor:
         self._setup = task.Setup(settings.flags["warm_workers"], None if address else settings.cache_dir)
         self._resources = contextlib.ExitStack()
         self._client = self._resources.enter_context(connected(address))
-        self._roster = Roster(self._client, self._setup, settings.warn)
+        self._pool = WorkerPool(self._client, self._setup, settings.warn)
 
     @property
     def slots(self) -> int:
-        return self._roster.slots
+        return self._pool.slots
 
     def run(self, job: Job, blobs: Blobs, progress: Callable[[str], None]) -> Outcome:
         try:
@@ -48,16 +48,16 @@ class DaskExecutor:
         self._resources.close()
 
     def _run_somewhere(self, job: Job, blobs: Blobs, progress: Callable[[str], None]) -> Outcome:
-        failures: dict[str, Lost] = {}
+        failures: dict[str, WorkerLost] = {}
         for _ in range(_ATTEMPTS):
-            with self._roster.book(job, failures, progress) as worker:
-                ticket = f"{job.name}-{uuid.uuid4().hex}"
+            with self._pool.reserve(job, failures, progress) as worker:
+                key = f"{job.name}-{uuid.uuid4().hex}"
                 # Bound beforehand: Dask looks into arguments, and takes a key among them for a dependency.
-                work = functools.partial(task.run_job, ticket, job, self._setup)
-                running = self._client.submit(work, key=ticket, workers=[worker])
+                work = functools.partial(task.run_job, key, job, self._setup)
+                running = self._client.submit(work, key=key, workers=[worker])
                 try:
-                    return _converse(Line(self._client, worker, running), blobs, progress)
-                except Lost as lost:
+                    return _exchange_files(TaskChannel(self._client, worker, running), blobs, progress)
+                except WorkerLost as lost:
                     failures[worker] = lost
                 finally:
                     running.release()
@@ -68,12 +68,12 @@ class DaskExecutor:
         )
 
 
-def _converse(worker: Channel, blobs: Blobs, progress: Callable[[str], None]) -> Outcome:
+def _exchange_files(worker: Channel, blobs: Blobs, progress: Callable[[str], None]) -> Outcome:
     """The other half of `task.run_job`."""
     supply_files(worker, blobs)
     while not isinstance(outcome := worker.receive(), Outcome):
         progress(outcome)
     request_files(worker, blob_sizes(outcome.result.files, outcome.dumps), blobs)
-    with contextlib.suppress(Lost):
+    with contextlib.suppress(WorkerLost):
         worker.send("done")
     return outcome

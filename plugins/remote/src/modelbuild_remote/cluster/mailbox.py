@@ -22,7 +22,7 @@ _CALL_SECONDS = 0.5
 _POLL_SECONDS = 0.005
 _WAKE_SECONDS = 0.1
 
-_by_ticket: dict[str, Mailbox] = {}
+_by_key: dict[str, Mailbox] = {}
 
 
 class Abandoned(Exception):
@@ -49,21 +49,21 @@ class Mailbox:
 
 
 @contextlib.contextmanager
-def opened(ticket: str) -> Iterator[Mailbox]:
-    mailbox = _by_ticket[ticket] = Mailbox()
+def opened(key: str) -> Iterator[Mailbox]:
+    mailbox = _by_key[key] = Mailbox()
     try:
         yield mailbox
     finally:
         mailbox.closed.set()
-        del _by_ticket[ticket]
+        del _by_key[key]
 
 
-async def deliver(ticket: str, message: object) -> Attempt:
-    return await _try_briefly(lambda: _by_ticket[ticket].incoming.put_nowait(message))
+async def deliver(key: str, message: object) -> Attempt:
+    return await _try_briefly(lambda: _by_key[key].incoming.put_nowait(message))
 
 
-async def collect(ticket: str) -> Attempt:
-    return await _try_briefly(lambda: _by_ticket[ticket].outgoing.get_nowait())
+async def collect(key: str) -> Attempt:
+    return await _try_briefly(lambda: _by_key[key].outgoing.get_nowait())
 
 
 async def _try_briefly(act: Callable[[], object]) -> Attempt:

@@ -40,14 +40,12 @@ async def differences(job: Job, setup: Setup, dask_worker: Worker) -> list[str]:
     return await asyncio.to_thread(compare)
 
 
-def run_job(ticket: str, job: Job, setup: Setup) -> None:
-    """The task whose key is `ticket`. Its client is in `executor._converse`."""
+def run_job(key: str, job: Job, setup: Setup) -> None:
+    """The Dask task that has this key. Its client is in `executor._exchange_files`."""
     worker = get_worker()
     # An executor to each job, because closing it is how one job is stopped.
-    with contextlib.closing(setup.executor(worker)) as executor, mailbox.opened(ticket) as client:
-        threading.Thread(
-            target=_stop_if_unwanted, args=(worker, ticket, client, executor), daemon=True
-        ).start()
+    with contextlib.closing(setup.executor(worker)) as executor, mailbox.opened(key) as client:
+        threading.Thread(target=_stop_if_unwanted, args=(worker, key, client, executor), daemon=True).start()
         with contextlib.suppress(mailbox.Abandoned):
             request_files(client, blob_sizes(*job.inputs.values()), executor.blobs)
             client.send(executor.run(job, executor.blobs, client.send))
@@ -55,10 +53,10 @@ def run_job(ticket: str, job: Job, setup: Setup) -> None:
             client.receive()  # The mailbox must last until the client has emptied it.
 
 
-def _stop_if_unwanted(worker: Worker, ticket: str, client: mailbox.Mailbox, executor: LocalExecutor) -> None:
+def _stop_if_unwanted(worker: Worker, key: str, client: mailbox.Mailbox, executor: LocalExecutor) -> None:
     """When a client cancels, disconnects or dies, Dask marks its running task but lets it go on."""
     while not client.closed.wait(_WATCH_SECONDS):
-        task = worker.state.tasks.get(ticket)
+        task = worker.state.tasks.get(key)
         if task is None or task.state != "executing" or worker.status in (Status.closing, Status.closed):
             client.closed.set()
             executor.close()

@@ -13,7 +13,7 @@ from modelbuild_remote.cluster import mailbox
 _SILENCE_SECONDS = 60
 
 
-class Lost(Exception):
+class WorkerLost(Exception):
     """The worker died, went silent or lost a file. The job can be tried again."""
 
 
@@ -22,22 +22,22 @@ def call(client: Client, worker: str, function: Callable[..., Any], *arguments: 
     try:
         return client.run(function, *arguments, workers=[worker], callback_timeout=_SILENCE_SECONDS)[worker]
     except (OSError, KeyError) as error:
-        raise Lost(f"the Dask worker {worker} stopped answering") from error
+        raise WorkerLost(f"the Dask worker {worker} stopped answering") from error
 
 
-class Line:
+class TaskChannel:
     def __init__(self, client: Client, worker: str, task: Future) -> None:
         self._client = client
         self._worker = worker
         self._task = task
 
     def send(self, message: object) -> None:
-        self._persist(mailbox.deliver, message)
+        self._call_until_done(mailbox.deliver, message)
 
     def receive(self) -> Any:
-        return self._persist(mailbox.collect)
+        return self._call_until_done(mailbox.collect)
 
-    def _persist(self, function: Callable[..., Any], *arguments: object) -> Any:
+    def _call_until_done(self, function: Callable[..., Any], *arguments: object) -> Any:
         while not self._task.done():
             worked, answer = call(self._client, self._worker, function, self._task.key, *arguments)
             if worked:
@@ -46,4 +46,4 @@ class Line:
         cause = (
             "lost a file" if isinstance(error, MissingBlob) else f"failed: {error or 'it dropped the task'}"
         )
-        raise Lost(f"the Dask worker {self._worker} {cause}")
+        raise WorkerLost(f"the Dask worker {self._worker} {cause}")

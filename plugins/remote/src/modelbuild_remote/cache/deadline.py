@@ -16,25 +16,25 @@ from modelbuild_remote.cache.faults import Unusable
 
 T = TypeVar("T")
 
-_STRIDE_BYTES = 1 << 20
+_STEP_BYTES = 1 << 20
 # Of the timeout: how long a healthy server may take to answer.
 _PROMPT_SHARE = 0.1
 
 
-class Pace:
+class Deadline:
     """One request, which has `seconds` to end or to move another MiB."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._started = time.monotonic()
-        self._deadline = self._started + seconds
+        self._due = self._started + seconds
         self._moved = 0
         self._abandoned = False
 
     @property
     def delay(self) -> float:
         """The seconds taken so far that neither a prompt answer nor the bytes moved account for."""
-        fair = self._seconds * (_PROMPT_SHARE + self._moved / _STRIDE_BYTES)
+        fair = self._seconds * (_PROMPT_SHARE + self._moved / _STEP_BYTES)
         return max(time.monotonic() - self._started - fair, 0)
 
     def watch(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -42,8 +42,8 @@ class Pace:
         for piece in pieces:
             if self._abandoned:
                 raise self._too_slow()
-            if self._moved % _STRIDE_BYTES + len(piece) >= _STRIDE_BYTES:
-                self._deadline = time.monotonic() + self._seconds
+            if self._moved % _STEP_BYTES + len(piece) >= _STEP_BYTES:
+                self._due = time.monotonic() + self._seconds
             self._moved += len(piece)
             yield piece
 
@@ -57,8 +57,8 @@ class Pace:
                 future.set_exception(error)
 
         threading.Thread(target=work, daemon=True).start()
-        while not wait([future], self._deadline - time.monotonic()).done:
-            if time.monotonic() >= self._deadline:
+        while not wait([future], self._due - time.monotonic()).done:
+            if time.monotonic() >= self._due:
                 self._abandoned = True
                 raise self._too_slow()
         return future.result()
