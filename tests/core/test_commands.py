@@ -138,6 +138,20 @@ def test_init_writes_what_builds_and_never_overwrites(toy):
     assert (toy.root / "p/BUILD.yaml").read_text() == written
 
 
+def test_init_writes_the_keys_that_plugins_suggest(toy):
+    offers = (
+        "[S('tags', ['off'], enabled=False), S('tags', ['a: b'], 'why'), S('check', False, enabled=False)]"
+    )
+    hook = f"@hookimpl\ndef modelbuild_suggest_keys(source):\n    return {offers}"
+    toy.write("helpful.py", f"from modelbuild import Suggestion as S, hookimpl\n{hook}")
+    toy.targets({}, plugins=["helpful.py"])
+    toy.write("p/m.toy", "one\n")
+    toy.command("init", cwd="p")
+    written = (toy.root / "p/BUILD.yaml").read_text()
+    assert yaml.safe_load(written)["targets"]["m"] == {"source": "m.toy", "backend": "toy", "tags": ["a: b"]}
+    assert "  # why\n" in written and "    # check: false\n" in written
+
+
 def test_every_command_has_help_with_an_example(workspace):
     overview = workspace.command("--help").stdout
     names = [

@@ -81,6 +81,12 @@ def test_a_hung_stage_times_out_and_its_children_die(toy, gate):
     until(lambda: is_gone(stage) and is_gone(child))
 
 
+def test_a_missing_tool_gets_its_install_command(toy):
+    toy.write("toy_plugin.py", PLUGIN.replace('print("chatter from toy.convert")', "import toy_tool"))
+    error = toy.build("//:a").json["error"]
+    assert (error["code"], error["hint"]) == ("missing_package", "pip install toy-tool")
+
+
 def test_verbose_shows_the_chatter(toy):
     assert "chatter from toy.convert" in toy.build("//:a", "-v").stderr
 

@@ -110,10 +110,11 @@ def test_a_server_retires_when_its_world_changes(toy, gate, sockets, change):
 
 
 def test_a_stage_gets_its_preload_a_fixed_hash_seed_and_no_stray_variable(toy, sockets):
-    probe = "str([sys.flags.hash_randomization, 'wave' in sys.modules, os.environ.get('SECRET')]) +"
+    stray = "os.getenv('SECRET') or os.getenv('PYTHONPATH')"
+    probe = f"str([sys.flags.hash_randomization, 'wave' in sys.modules, {stray}]) +"
     plugin = PLUGIN.replace("self.prefix +", probe).replace("dumps_ir = True", "preload = ('csv', 'wave')")
     toy.write("toy_plugin.py", plugin)
-    toy.environment["SECRET"] = "x"
+    toy.environment.update(SECRET="x", PYTHONPATH="")
     toy.build("//:a")
     assert toy.text() == "[0, True, None]apple\n"
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from modelbuild.api.hookspecs import hookimpl
     from modelbuild.api.notes import Notes, Verdict
     from modelbuild.api.options import File, PythonFile, option
-    from modelbuild.api.planning import Backend, Output, Plan
+    from modelbuild.api.planning import Backend, Output, Plan, Suggestion
     from modelbuild.api.sizes import parse_size, size_text
     from modelbuild.api.stages import Converter, Exporter, Importer, Inspector, Pass, Program, Runner, Stage
     from modelbuild.base.terminal import print_json
@@ -32,11 +32,11 @@ __all__ = [
     "Backend", "Blobs", "BuildError", "BuildResult", "Cache", "CheckError", "Command", "Context", "Converter",
     "Executor", "Exporter", "File", "Importer", "Inspector", "Job", "LocalExecutor", "MissingBlob", "Notes",
     "Outcome", "Output", "Pass", "Plan", "Program", "PythonFile", "Result", "Runner", "Session", "Settings",
-    "Stage", "StageRun", "TargetResult", "Tree", "UsageError", "Verdict", "did_you_mean", "hookimpl",
-    "option", "parse_size", "print_json", "size_text",
+    "Stage", "StageRun", "Suggestion", "TargetResult", "Tree", "UsageError", "Verdict", "did_you_mean",
+    "hookimpl", "option", "parse_size", "print_json", "size_text",
 ]  # fmt: skip
 
-_HOMES = (
+_MODULES = (
     "api.errors", "api.options", "api.notes", "api.context", "api.stages", "api.planning", "api.commands",
     "api.execution", "api.hookspecs", "api.sizes", "base.terminal", "workers.executor",
 )  # fmt: skip
@@ -47,7 +47,7 @@ if not TYPE_CHECKING:
         if name in __all__:
             from importlib import import_module
 
-            for home in _HOMES:
+            for home in _MODULES:
                 if hasattr(module := import_module(f"modelbuild.{home}"), name):
                     return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'modelbuild' has no attribute {name!r}")

@@ -4,8 +4,9 @@ import io
 import os
 import sys
 
+from modelbuild import summary
 from modelbuild.base import record, terminal
-from modelbuild.shortcut import summary
+from modelbuild.shortcut.replay import replay
 
 
 def main() -> None:
@@ -46,8 +47,7 @@ def _run(arguments: list[str]) -> int:
     previous = record.load(arguments)
     stale = previous.stale_targets() if previous else None
     if previous and stale == []:
-        record.sweep(arguments)
-        summary.show(previous.entries(), previous.warnings, as_json="--json" in arguments)
+        replay(previous, arguments)
         return 0
 
     if previous and stale:

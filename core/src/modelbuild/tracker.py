@@ -6,6 +6,7 @@ before the reading that it vouches for, and never while another edit could leave
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.execution import Tree
-from modelbuild.base.record import Record
+from modelbuild.base.record import CommandRecord
 from modelbuild.base.stamps import OUTPUT_FOLDER, Stamp, listing, stamp
 from modelbuild.store.blobs import file_digest
 from modelbuild.store.database import Database
@@ -60,11 +61,11 @@ class Snapshot:
 
 class Tracker:
     def __init__(self, database: Database) -> None:
-        self.record = Record()
+        self.record = CommandRecord()
         #: Files that have changed under this build too often to be tried again.
-        self.unsteady: set[str] = set()
+        self.always_changing: set[str] = set()
         self._database = database
-        self._doubtful: set[str] = set()
+        self._too_new: set[str] = set()
 
     def variable(self, name: str) -> str | None:
         return self.record.variables.setdefault(name, os.environ.get(name))
@@ -79,6 +80,15 @@ class Tracker:
             return None
         with open(path, "rb") as file:
             return file.read(limit)
+
+    def digest(self, path: str) -> str | None:
+        """A file's SHA-256, or None if there is no such file or it cannot be read as it is."""
+        seen = self.stamp(path)
+        self.record.stamps.setdefault(path, seen)
+        with contextlib.suppress(ChangedWhileRead, Unreadable):
+            if seen and os.path.isfile(path):
+                return self._content(path, seen)[0]
+        return None
 
     def listing(self, kind: str, folder: Path) -> list[str]:
         seen = stamp(str(folder))
@@ -95,7 +105,7 @@ class Tracker:
             if wait > 2 * _TICK:
                 break
             time.sleep(wait / _SECOND)
-        self._doubtful.add(path)
+        self._too_new.add(path)
         self.record.reusable = False
         return seen
 
@@ -137,7 +147,7 @@ class Tracker:
 
     def _content(self, path: str, seen: Stamp) -> tuple[str, int]:
         assert seen is not None
-        if path in self.unsteady:
+        if path in self.always_changing:
             raise Unreadable(path, "it keeps changing", "build again once it is written", "source_changing")
         known = self._database.get("digest", path)
         if known and tuple(known[0]) == seen:
@@ -150,7 +160,7 @@ class Tracker:
             raise Unreadable(path, str(error.strerror), "check its permissions", "unreadable") from None
         if stamp(path) != seen:
             raise ChangedWhileRead(path)
-        if path not in self._doubtful:
+        if path not in self._too_new:
             self._database.put("digest", path, [seen, digest])
         return digest, seen[0]
 

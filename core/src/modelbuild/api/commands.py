@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from modelbuild.api.notes import VERDICT_FIELD, Verdict
 from modelbuild.api.options import File
 from modelbuild.api.planning import Output, Plan
 from modelbuild.api.stages import Stage
@@ -40,6 +41,16 @@ class TargetResult:
     report: Mapping[str, Any]
     extra: Path | None = None
 
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.from_json(self.summary[VERDICT_FIELD])
+
+    @property
+    def size(self) -> int | None:
+        """The bytes of its first artifact, if it has any."""
+        size: int | None = self.summary["size"]
+        return size
+
 
 @dataclass(frozen=True)
 class BuildResult:
@@ -54,9 +65,16 @@ class Session(Protocol):
     """The engine, set up from the flags that every command shares."""
 
     def build(
-        self, patterns: Sequence[str], extend: Callable[[Plan], Output | None] | None = None
+        self,
+        patterns: Sequence[str],
+        extend: Callable[[Plan], Output | None] | None = None,
+        *,
+        quiet: bool = False,
     ) -> BuildResult:
-        """Build and publish targets. `extend` may add stages to each target that the patterns name."""
+        """Build and publish targets. `extend` may add stages to each model that the patterns name.
+
+        With `quiet`, only warnings and errors are shown afterwards.
+        """
 
     def run(self, stage: Stage, /, **inputs: File) -> Path:
         """Run one stage, with no workspace, and return its output folder. Raises `BuildError`."""

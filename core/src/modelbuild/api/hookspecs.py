@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from modelbuild.api.commands import BuildResult, Command, StageRun
     from modelbuild.api.errors import BuildError
     from modelbuild.api.execution import Cache, Executor, Settings
-    from modelbuild.api.planning import Backend, Output, Plan
-    from modelbuild.api.stages import Converter, Importer, Inspector, Pass, Runner
+    from modelbuild.api.planning import Backend, Output, Plan, Suggestion
+    from modelbuild.api.stages import Converter, Exporter, Importer, Inspector, Pass, Runner
 
 API_VERSION = 1
 
@@ -90,6 +90,11 @@ def modelbuild_extensions(point: str) -> Sequence[Any] | None:
     """
 
 
+@hookspec
+def modelbuild_suggest_keys(source: Path) -> Sequence[Suggestion] | None:
+    """For `build init`: target keys that suit this source. A `backend` is used if it can build the source."""
+
+
 # Planning, once per target. Read nothing but the target's own files, and only their headers.
 
 
@@ -114,10 +119,10 @@ def modelbuild_finish_plan(plan: Plan) -> None:
 
 
 @hookspec
-def modelbuild_plan_check(plan: Plan) -> Output | None:
+def modelbuild_plan_check(plan: Plan, before: Exporter | None) -> Output | None:
     """Add the stages that judge `plan.checked`, and return the last, which `after_check` exporters await.
 
-    It is called once: before the first such exporter, or else after `modelbuild_finish_plan`.
+    It is called once: `before` the first such exporter or else, with None, after `modelbuild_finish_plan`.
     """
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from modelbuild.api.notes import Verdict
 from modelbuild.api.options import File
 from modelbuild.api.stages import Pass, Stage, StageT
 
@@ -92,6 +93,9 @@ class Plan(Protocol):
     def publish(self, output: Output) -> None:
         """Publish the `model.<suffix>` entries of another output beside the artifact's."""
 
+    def can_run(self, model: Output) -> bool:
+        """Whether this model's format has a runner."""
+
     def run(self, model: Output, samples: Output, *, plain: bool = False, **inputs: Output) -> Output | None:
         """Add the runner of this model's format, or return None if it has none.
 
@@ -110,14 +114,29 @@ class Plan(Protocol):
     def record(self, key: str, value: Any) -> None:
         """Like `Context.record`, for what is known while planning."""
 
+    def set_verdict(self, verdict: Verdict) -> None:
+        """Like `Context.set_verdict`. A stage's verdict replaces it."""
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    """A key that `build init` writes into a target, as `key: value  # comment`."""
+
+    key: str
+    #: Plain YAML data. Paths are relative to the current folder.
+    value: Any
+    comment: str = ""
+    #: False writes it commented out, and only if no plugin suggests the key in earnest.
+    enabled: bool = True
+
 
 @dataclass(frozen=True)
 class Backend:
     """A value of `backend`: a chain of exporters, entered wherever the source's format fits.
 
     `passes` run before the target's own. `needs` are asked of the importer and the converters.
-    `fixed_options` are given to other plugins' stages, as `{"runtime": "micro"}` is to TFLite's
-    quantizer and runner. For branches or extra inputs, subclass this and override `plan`;
+    `fixed_options` are given to other plugins' stages, such as those of a format that it starts
+    from. For branches or extra inputs, subclass this and override `plan`;
     `exporters` still lists every stage of its own that takes `options`.
     """
 

@@ -40,8 +40,8 @@ class Stage:
     writes: ClassVar[tuple[str, ...]] = ()
     #: Distributions and programs that it cannot do without. If one is missing, planning fails.
     requires: ClassVar[tuple[str | Program, ...]] = ()
-    #: Other distributions whose versions join the key. They may be absent.
-    tools: ClassVar[tuple[str, ...]] = ()
+    #: Others whose versions join the key too, but which may be absent.
+    tools: ClassVar[tuple[str | Program, ...]] = ()
     #: Heavy modules to import ahead of time, heaviest first. Stages with the same `environment`
     #: share the import of a common prefix.
     preload: ClassVar[tuple[str, ...]] = ()

@@ -14,14 +14,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from modelbuild.shortcut.summary import Entry
-
 #: The folder, within the cache, of this version's layout.
 LAYOUT = "v1"
-_VERSION = 1
+_VERSION = 2
 
 
-class Record:
+class CommandRecord:
     """Observations that hold for the whole command, and each target's own with its outcome."""
 
     def __init__(self, fields: dict[str, Any] | None = None) -> None:
@@ -29,15 +27,15 @@ class Record:
         self.exists: dict[str, bool] = {}
         self.listings: dict[tuple[str, str], tuple[Stamp, list[str]]] = {}
         self.variables: dict[str, str | None] = {}
-        #: By label: the stamps of its inputs and outputs and, if it succeeded, its summary.
-        self.targets: dict[str, tuple[dict[str, Stamp], Entry | None]] = {}
+        #: By label: the stamps of its inputs and outputs and, if it succeeded, the fields of its summary.
+        self.targets: dict[str, tuple[dict[str, Stamp], dict[str, Any] | None]] = {}
         self.warnings: list[str] = []
         #: False when repeating the command must do the work again, whatever the stamps say.
         self.reusable = True
         #: The socket of a server that can take over a rebuild, if one is running.
         self.server: str | None = None
         #: That of the command which named the server.
-        self.confinement: list[object] = []
+        self.process_limits: list[object] = []
         vars(self).update(fields or {})
 
     def holds(self) -> bool:
@@ -58,16 +56,13 @@ class Record:
             return None
         return [label for label, (stamps, entry) in self.targets.items() if not (entry and unchanged(stamps))]
 
-    def inherit(self, earlier: Record) -> None:
+    def inherit(self, earlier: CommandRecord) -> None:
         """Take over an earlier record that still holds, in order to renew only its stale targets."""
         self.stamps.update(earlier.stamps)
         self.exists.update(earlier.exists)
         self.listings.update(earlier.listings)
         self.variables.update(earlier.variables)
         self.targets.update(earlier.targets)
-
-    def entries(self) -> list[Entry]:
-        return [entry for _, entry in self.targets.values() if entry]
 
 
 def cache_dir(arguments: list[str]) -> str:
@@ -83,16 +78,16 @@ def cache_dir(arguments: list[str]) -> str:
     return os.path.abspath(os.path.expanduser(chosen))
 
 
-def load(arguments: list[str]) -> Record | None:
+def load(arguments: list[str]) -> CommandRecord | None:
     try:
         with open(_path(arguments), "rb") as file:
             checksum, body = file.read(4), file.read()
     except OSError:
         return None
-    return Record(marshal.loads(body)) if body and checksum == _checksum(body) else None
+    return CommandRecord(marshal.loads(body)) if body and checksum == _checksum(body) else None
 
 
-def save(arguments: list[str], record: Record) -> None:
+def save(arguments: list[str], record: CommandRecord) -> None:
     """Failing to save only costs the next command its short path, so it is not an error."""
     path, body = _path(arguments), marshal.dumps(vars(record))
     partial = f"{path}.{os.getpid()}"
@@ -104,17 +99,6 @@ def save(arguments: list[str], record: Record) -> None:
     except OSError:
         if os.path.exists(partial):
             os.unlink(partial)
-
-
-def sweep(arguments: list[str]) -> None:
-    """Clear what a killed build left in the cache, as opening the store would."""
-    folder = os.path.join(cache_dir(arguments), LAYOUT, "scratch")
-    if os.path.isdir(folder) and os.access(folder, os.R_OK | os.W_OK) and os.listdir(folder):
-        from pathlib import Path
-
-        from modelbuild.store.scratch import Scratch
-
-        Scratch(Path(folder)).sweep()
 
 
 def _path(arguments: list[str]) -> str:

@@ -50,7 +50,7 @@ def import_path() -> list[str]:
     return [os.path.abspath(folder) for folder in (sys.path if sys.flags.safe_path else sys.path[1:])]
 
 
-def confinement() -> list[object]:
+def process_limits() -> list[object]:
     """What a process hands down to all that it starts. A server must not outlive one command's `ulimit`."""
     import resource
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from modelbuild import summary
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.base import record, terminal
-from modelbuild.base.record import Record
-from modelbuild.base.stamps import Stamp, confinement
+from modelbuild.base.record import CommandRecord
+from modelbuild.base.stamps import Stamp, process_limits
 from modelbuild.cli.command import CoreCommand
 from modelbuild.load.labels import Label
 from modelbuild.run.outcomes import TargetOutcome
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut import summary
+from modelbuild.shortcut.handoff import BUILDER
+from modelbuild.shortcut.replay import summaries
 
 #: A record that still holds but for some targets, and their labels.
-Partial = tuple[Record, list[str]]
+Partial = tuple[CommandRecord, list[str]]
 
 
 class Build(CoreCommand):
@@ -54,12 +56,12 @@ class Build(CoreCommand):
             seen.reusable = False  # It is still what --watch waits on.
             record.save(self._arguments, seen)
             raise
-        entries = {entry["label"]: entry for entry in (self._partial[0].entries() if self._partial else ())}
-        entries.update((str(outcome.planned.label), outcome.entry()) for outcome in outcomes)
+        earlier = summaries(self._partial[0]) if self._partial else []
+        entries = {each.label: each for each in (*earlier, *(outcome.summary for outcome in outcomes))}
         self._complete(seen, session, outcomes)
         record.save(self._arguments, seen)
         ordered = [entries[label] for label in seen.targets]
-        summary.show_outcomes(ordered)
+        summary.show_targets(ordered)
         if arguments.json:
             terminal.print_json(summary.to_json(ordered, session.warnings))
         return result.exit_code
@@ -73,7 +75,7 @@ class Build(CoreCommand):
             session.warn(message)
         return dict.fromkeys(Label(*text[2:].rsplit(":", 1)) for text in stale)
 
-    def _complete(self, seen: Record, session: BuildSession, outcomes: list[TargetOutcome]) -> None:
+    def _complete(self, seen: CommandRecord, session: BuildSession, outcomes: list[TargetOutcome]) -> None:
         inputs: dict[Label, dict[str, Stamp]] = {}
         for outcome in outcomes:
             planned = outcome.planned
@@ -83,13 +85,16 @@ class Build(CoreCommand):
             stamps.update(planned.stamps)
             for snapshot in planned.plan.snapshots if planned.plan else ():
                 stamps.update(snapshot.stamps)
-            entry = None if outcome.output_stamps is None else summary.as_cached(outcome.entry())
+            entry = None if outcome.output_stamps is None else vars(outcome.summary.as_cached())
             seen.targets[str(planned.label)] = ({**stamps, **(outcome.output_stamps or {})}, entry)
         seen.warnings = session.warnings
         flags = session.flags
         if flags.warm_workers and flags.is_local:
             ran = any(done.status == "ran" for done in session.settled.values())
-            seen.server, seen.confinement = session.services.servers.builder(start=ran), confinement()
+            if ran:
+                session.services.servers.prepare({}, [BUILDER])
+            seen.server = str(session.services.servers.path({}, [BUILDER]))
+            seen.process_limits = process_limits()
         mistaken = any(outcome.planned.error for outcome in outcomes)
         measuring = any(node.always_run for node in session.settled)
         if mistaken or measuring or flags.dump_ir or flags.profile or session.engine.registry.has_listeners:

@@ -11,7 +11,7 @@ from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.base.terminal import print_json
 from modelbuild.load.labels import Label
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut.summary import show_error
+from modelbuild.summary import show_error
 
 
 class CoreCommand(Command):
@@ -23,14 +23,16 @@ class CoreCommand(Command):
         raise NotImplementedError
 
 
-def conclude(errors: Mapping[Label, BuildError | None], data: Mapping[str, Any] | None) -> int:
+def end_command(errors: Mapping[Label, BuildError | None], data: Mapping[str, Any] | None) -> int:
     """End a command that plans without building. A target's mistake does not hide the others' answers.
 
     `data` is the answer under `--json`.
     """
-    mistakes = {label: error.to_json() for label, error in errors.items() if error}
+    mistakes = {label: error for label, error in errors.items() if error}
     for label, error in mistakes.items():
         show_error(error, f"{label}: ")
     if data is not None:
-        print_json({"ok": not mistakes, **data, "error": next(iter(mistakes.values()), None)})
+        print_json(
+            {"ok": not mistakes, **data, "error": next((e.to_json() for e in mistakes.values()), None)}
+        )
     return UsageError.exit_code if mistakes else 0

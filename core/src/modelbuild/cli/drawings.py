@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from modelbuild.base.terminal import paint
-from modelbuild.plan.graph import Edge, Node
+from modelbuild.plan.graph import StageNode, StageOutput
 from modelbuild.plan.target_plan import TargetPlan
-from modelbuild.run.notes import Shown
+from modelbuild.run.report import Shown
 from modelbuild.tracker import Snapshot
 
-Vertex = TargetPlan | Node | Snapshot
+Vertex = TargetPlan | StageNode | Snapshot
 
 
 def _inputs(vertex: Vertex) -> list[Vertex]:
@@ -19,8 +19,10 @@ def _inputs(vertex: Vertex) -> list[Vertex]:
         used = {dependency for node in vertex.nodes for dependency in node.dependencies}
         published = [edge.node for edge in vertex.published]
         return list(dict.fromkeys([*published, *(node for node in vertex.nodes if node not in used)]))
-    sources = vertex.inputs.values() if isinstance(vertex, Node) else ()
-    return list(dict.fromkeys(source.node if isinstance(source, Edge) else source for source in sources))
+    sources = vertex.inputs.values() if isinstance(vertex, StageNode) else ()
+    return list(
+        dict.fromkeys(source.node if isinstance(source, StageOutput) else source for source in sources)
+    )
 
 
 def _title(vertex: Vertex, shown: Shown) -> str:
@@ -36,7 +38,7 @@ def _tree(plans: Sequence[TargetPlan], shown: Shown) -> str:
     while pending:
         vertex, branch, indent = pending.pop()
         inputs = [] if vertex in drawn else _inputs(vertex)
-        again = " (as above)" * (vertex in drawn and isinstance(vertex, Node))
+        again = " (as above)" * (vertex in drawn and isinstance(vertex, StageNode))
         lines.append(branch + paint(_title(vertex, shown)) + again)
         drawn.add(vertex)
         for place, below in enumerate(reversed(inputs)):
@@ -61,7 +63,7 @@ def _arrows(names: dict[Vertex, str], arrow: str) -> Iterator[str]:
 
 
 def _dot(plans: Sequence[TargetPlan], shown: Shown) -> str:
-    shapes: dict[type, str] = {TargetPlan: "doubleoctagon", Node: "box", Snapshot: "note"}
+    shapes: dict[type, str] = {TargetPlan: "doubleoctagon", StageNode: "box", Snapshot: "note"}
     names = _numbered(plans)
     lines = ["digraph build {", "  rankdir=LR"]
     for vertex, name in names.items():
@@ -75,7 +77,7 @@ def _dot(plans: Sequence[TargetPlan], shown: Shown) -> str:
 
 
 def _mermaid(plans: Sequence[TargetPlan], shown: Shown) -> str:
-    shapes: dict[type, str] = {TargetPlan: '(["{}"])', Node: '["{}"]', Snapshot: '[/"{}"/]'}
+    shapes: dict[type, str] = {TargetPlan: '(["{}"])', StageNode: '["{}"]', Snapshot: '[/"{}"/]'}
     names = _numbered(plans)
     lines = ["flowchart LR"]
     for vertex, name in names.items():

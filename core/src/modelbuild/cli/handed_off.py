@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from modelbuild.base.record import Record
+from modelbuild.base.record import CommandRecord
 from modelbuild.cli.main import run
 
 
@@ -21,4 +21,4 @@ def main(descriptors: Sequence[int]) -> int:
     os.umask(umask)
     os.dup2(stdout, 1)
     os.dup2(stderr, 2)
-    return run(arguments, (Record(fields), stale))
+    return run(arguments, (CommandRecord(fields), stale))

@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 from types import FrameType
 
+from modelbuild import summary
 from modelbuild.api.commands import Command
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean, storage_error
 from modelbuild.base import record, terminal
@@ -20,14 +21,13 @@ from modelbuild.cli.parser import parser_for
 from modelbuild.engine import Engine
 from modelbuild.load.labels import is_label
 from modelbuild.run.session import BuildSession
-from modelbuild.shortcut import summary
 from modelbuild.tracker import Unreadable
 
 # Each is the class of that name in the module of that name, imported only when it is used.
 _CORE_COMMANDS = ("query", "explain", "init", "plugins", "schema", "cache", "clean", "shutdown")
 _VALUE_FLAGS_BEFORE_COMMAND = ("--cache-dir", "--tags", "-j", "--jobs")
 # What people type who are used to other tools.
-_HABITS = {
+_COMMON_SLIPS = {
     "help": "run `build --help`",
     "version": "run `build --version`",
     "build": "building needs no command: run `build //package:name`",
@@ -54,9 +54,9 @@ def run(arguments: list[str], partial: Partial | None = None) -> int:
     except (BuildError, OSError) as raised:
         error = raised if isinstance(raised, BuildError) else storage_error(raised)
         code = error.exit_code
-    summary.show_error(error.to_json())
+    summary.show_error(error)
     if "--json" in arguments:
-        terminal.print_json(summary.to_json([], [], error.to_json()))
+        terminal.print_json(summary.to_json([], [], error))
     return code
 
 
@@ -99,8 +99,8 @@ def _hint(word: str, engine: Engine) -> str:
     hint = did_you_mean(word, (*_CORE_COMMANDS, *engine.registry.commands.entries))
     if os.path.isfile(word):
         return f"to declare a target for this file, run `build init {word}`"
-    if word in _HABITS:
-        return _HABITS[word]
+    if word in _COMMON_SLIPS:
+        return _COMMON_SLIPS[word]
     if hint.endswith("?") and ":" not in word:
         return hint
     return (

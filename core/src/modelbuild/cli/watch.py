@@ -9,11 +9,11 @@ import sys
 import time
 from typing import NoReturn
 
+from modelbuild import summary
 from modelbuild.api.errors import BuildError
 from modelbuild.base import record, terminal
 from modelbuild.base.stamps import stamp, unchanged
-from modelbuild.shortcut import summary
-from modelbuild.workers.tether import die_with_parent
+from modelbuild.workers.processes import die_with_parent
 
 _POLL_SECONDS = 0.15
 

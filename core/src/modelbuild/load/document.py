@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -96,15 +96,7 @@ def _place_at(offset: int, text: str, file: str) -> YamlValue:
 
 def decode(content: bytes) -> str:
     """Bytes that do not fit the encoding are refused later, and only where they are not in a comment."""
-    if content.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    return content.decode(encoding, "replace").rstrip("\x1a")
+    return content.decode(json.detect_encoding(content), "replace").rstrip("\x1a")
 
 
 class _Composer:

@@ -56,7 +56,7 @@ class Reader:
                 return self._read_as(node, choice, key)
             except _WrongType:
                 continue
-        if type(None) in choices and node.value in ("None", "none", "?"):  # As Keras and MLIR print it.
+        if type(None) in choices and node.value in ("None", "none", "?"):  # As frameworks print it.
             return None
         words = [str(word) for choice in choices for word in words_of(choice)]
         wanted = " or ".join(

@@ -18,12 +18,12 @@ from modelbuild.tracker import Snapshot, Tracker
 
 
 @dataclass(eq=False)
-class Node:
+class StageNode:
     stage: Stage
     #: The stage's fields as JSON data, with the name of an input in place of each file.
     options: dict[str, Any]
     #: Those that it was planned with, then the files in its fields.
-    inputs: dict[str, Edge | Snapshot]
+    inputs: dict[str, StageOutput | Snapshot]
     #: Each file in its fields: the input that holds it, and the same file relative to that input.
     files: dict[File | PythonFile, tuple[str, File | PythonFile]]
     #: Top-level modules of the code that takes part.
@@ -37,8 +37,10 @@ class Node:
         return self.stage.produces or self.stage.consumes
 
     @property
-    def dependencies(self) -> list[Node]:
-        return list(dict.fromkeys(edge.node for edge in self.inputs.values() if isinstance(edge, Edge)))
+    def dependencies(self) -> list[StageNode]:
+        return list(
+            dict.fromkeys(edge.node for edge in self.inputs.values() if isinstance(edge, StageOutput))
+        )
 
     @property
     def snapshots(self) -> list[Snapshot]:
@@ -46,10 +48,10 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Edge:
+class StageOutput:
     """A node's output, or one path in it. This is the API's `Output`."""
 
-    node: Node
+    node: StageNode
     path: str = ""
 
     @property
@@ -60,14 +62,14 @@ class Edge:
     def format(self) -> str:
         return self.node.format
 
-    def select(self, path: str) -> Edge:
-        return Edge(self.node, f"{self.path}/{path}".strip("/"))
+    def select(self, path: str) -> StageOutput:
+        return StageOutput(self.node, f"{self.path}/{path}".strip("/"))
 
 
 class Graph:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self._nodes: dict[object, Node] = {}
+        self._nodes: dict[object, StageNode] = {}
         self._snapshots: dict[Path, Snapshot] = {}
         self._scripts: dict[PythonFile, Script] = {}
 
@@ -81,8 +83,10 @@ class Graph:
             self._scripts[file] = snapshot_script(self._tracker, file)
         return self._scripts[file]
 
-    def add(self, stage: Stage, given: Mapping[str, Any], disabled_repairs: Collection[str] = ()) -> Node:
-        inputs: dict[str, Edge | Snapshot] = {
+    def add(
+        self, stage: Stage, given: Mapping[str, Any], disabled_repairs: Collection[str] = ()
+    ) -> StageNode:
+        inputs: dict[str, StageOutput | Snapshot] = {
             name: self.snapshot(source) if isinstance(source, File) else source
             for name, source in given.items()
             if source is not None
@@ -93,7 +97,7 @@ class Graph:
         identity = (type(stage), json.dumps(fields.options), tuple(inputs.items()), disabled)
         if identity not in self._nodes:
             modules = frozenset(fields.modules)
-            self._nodes[identity] = Node(stage, fields.options, inputs, fields.files, modules, disabled)
+            self._nodes[identity] = StageNode(stage, fields.options, inputs, fields.files, modules, disabled)
         return self._nodes[identity]
 
 

@@ -14,7 +14,7 @@ from modelbuild.load.labels import Label
 from modelbuild.load.packages import Target
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.claims import Claims
-from modelbuild.plan.graph import Edge, Graph, Node
+from modelbuild.plan.graph import Graph, StageNode, StageOutput
 from modelbuild.plan.sources import ARTIFACT_PREFIX
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.plugins.registry import Registry
@@ -26,13 +26,13 @@ Extend = Callable[[Plan], Output | None]
 
 
 @dataclass
-class Planned:
+class PlannedTarget:
     """A target with its plan, or with the mistake that it has."""
 
     label: Label
     plan: TargetPlan | None = None
     error: BuildError | None = None
-    dependency: Planned | None = None
+    dependency: PlannedTarget | None = None
     stamps: dict[str, Stamp] = field(default_factory=dict)
     #: Of the artifacts that its stages promise.
     suffixes: tuple[str, ...] = ()
@@ -46,12 +46,14 @@ class Planner:
         self._graph = Graph(tracker)
         self._claims = Claims()
         #: Dependencies come before the targets that need them.
-        self.targets: dict[Label, Planned] = {}
+        self.targets: dict[Label, PlannedTarget] = {}
 
-    def plan(self, labels: dict[Label, BuildError | None], extend: Extend | None = None) -> list[Planned]:
+    def plan(
+        self, labels: dict[Label, BuildError | None], extend: Extend | None = None
+    ) -> list[PlannedTarget]:
         for label, error in labels.items():
             if error:
-                self.targets[label] = Planned(label, error=error)
+                self.targets[label] = PlannedTarget(label, error=error)
             elif label not in self.targets:
                 self._plan_chain(self._workspace.target(label))
         for label in labels if extend else ():
@@ -62,7 +64,7 @@ class Planner:
         return list(self.targets.values())
 
     @property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[StageNode]:
         """Each after its dependencies."""
         return list({node: None for p in self.targets.values() if p.plan for node in p.plan.nodes})
 
@@ -81,7 +83,7 @@ class Planner:
         except BuildError as found:
             error = found
         for target in reversed(chain.values()):
-            planned = self.targets[target.label] = Planned(target.label, error=error, dependency=below)
+            planned = self.targets[target.label] = PlannedTarget(target.label, error=error, dependency=below)
             if not error and (below is None or below.plan):
                 planned.plan = TargetPlan(
                     target, below.plan if below else None, self._graph, self._registry, self._workspace.root
@@ -98,7 +100,7 @@ class Planner:
                 raise
             raise user.source_path.error(error.message, error.hint, error.code) from None
 
-    def _attempt(self, planned: Planned, step: Callable[[TargetPlan], None]) -> None:
+    def _attempt(self, planned: PlannedTarget, step: Callable[[TargetPlan], None]) -> None:
         plan = planned.plan
         if plan is None:
             return
@@ -140,4 +142,4 @@ class Planner:
 
 def _extend(plan: TargetPlan, extend: Extend | None) -> None:
     extra = extend(plan) if extend else None
-    plan.extra = extra if isinstance(extra, Edge) else None
+    plan.extra = extra if isinstance(extra, StageOutput) else None

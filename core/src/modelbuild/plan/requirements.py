@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
-import shutil
 from collections.abc import Iterable
 
 from modelbuild.api.errors import UsageError
 from modelbuild.api.stages import Program, Stage
-from modelbuild.plugins.distributions import ABSENT, Distributions
+from modelbuild.plugins.distributions import ABSENT
+from modelbuild.plugins.tools import Tools, tool_name
 
 
 def requirements_of(stage: Stage) -> tuple[str | Program, ...]:
@@ -18,13 +18,13 @@ def requirements_of(stage: Stage) -> tuple[str | Program, ...]:
     return () if is_option else stage.requires
 
 
-def check_requirements(stages: Iterable[Stage], distributions: Distributions) -> None:
+def check_requirements(stages: Iterable[Stage], tools: Tools) -> None:
     """Names all that is missing at once, so that one command installs it."""
     missing = {
         requirement: stage.name
         for stage in stages
         for requirement in requirements_of(stage)
-        if not _is_installed(requirement, distributions)
+        if tools.version(tool_name(requirement)) == ABSENT
     }
     if not missing:
         return
@@ -38,9 +38,3 @@ def check_requirements(stages: Iterable[Stage], distributions: Distributions) ->
         hint="\n".join(fixes),
         code="missing_package",
     )
-
-
-def _is_installed(requirement: str | Program, distributions: Distributions) -> bool:
-    if isinstance(requirement, Program):
-        return shutil.which(requirement.name) is not None
-    return distributions.version(requirement) != ABSENT or shutil.which(requirement) is not None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
+from modelbuild.api.notes import VERDICT_FIELD, Verdict
 from modelbuild.api.options import File
 from modelbuild.api.planning import Backend, Output
 from modelbuild.api.stages import Converter, Exporter, Stage, StageT, with_fields
@@ -15,7 +16,7 @@ from modelbuild.base.stamps import Stamp
 from modelbuild.load.packages import TARGET_KEYS, Target
 from modelbuild.load.paths import PackageFiles
 from modelbuild.load.values import Reader, check_keys
-from modelbuild.plan.graph import Edge, Graph, Node
+from modelbuild.plan.graph import Graph, StageNode, StageOutput
 from modelbuild.plan.options import Options
 from modelbuild.plan.passes import Passes
 from modelbuild.plan.requirements import check_requirements
@@ -34,17 +35,17 @@ class TargetPlan:
         self.dependency = dependency
         self.label = str(target.label)
         self.name = target.label.name
-        self.chain: list[Edge] = []
-        self.nodes: dict[Node, None] = {}
+        self.chain: list[StageOutput] = []
+        self.nodes: dict[StageNode, None] = {}
         #: Without the stages that a command added, which must leave no trace in the report.
-        self.own_nodes: list[Node] = []
+        self.own_nodes: list[StageNode] = []
         #: The user's files that the artifact and its check rest on, those of its dependency included.
         self.snapshots: list[Snapshot] = []
-        self.published: list[Edge] = []
+        self.published: list[StageOutput] = []
         self.records: dict[str, Any] = {}
         self.warnings: list[str] = []
         #: The output that a command asked for.
-        self.extra: Edge | None = None
+        self.extra: StageOutput | None = None
         #: Of every file that planning looked for.
         self.stamps: dict[str, Stamp] = {}
         self._graph = graph
@@ -57,7 +58,7 @@ class TargetPlan:
         self._converters: list[Converter] = []
         #: How many of them it takes until the model's ports no longer change.
         self._settling = 0
-        self._checked: Edge | None = None
+        self._checked: StageOutput | None = None
         #: The last stage of each check, as inputs for the exporters that wait for them.
         self._checks: dict[str, Output] = {}
 
@@ -81,7 +82,7 @@ class TargetPlan:
 
         self._check_leftovers(list(switches))
         self.own_nodes = list(self.nodes)
-        check_requirements((node.stage for node in self.nodes), registry.distributions)
+        check_requirements((node.stage for node in self.nodes), registry.tools)
         inherited = self.dependency.snapshots if self.dependency else []
         self.snapshots = list(
             dict.fromkeys([*inherited, *(s for node in self.nodes for s in node.snapshots)])
@@ -107,22 +108,22 @@ class TargetPlan:
         return formats
 
     @property
-    def imported(self) -> Edge:
+    def imported(self) -> StageOutput:
         stages = [self._loaded()[0].stage, *self._converters]
         described = (n for n in range(self._settling, len(stages)) if "interface.json" in stages[n].writes)
         return self._without_passes(next(described, self._settling))
 
     @property
-    def model(self) -> Edge:
+    def model(self) -> StageOutput:
         return self._loaded()[-1]
 
     @property
-    def checked(self) -> Edge:
+    def checked(self) -> StageOutput:
         return self._checked or self.model
 
     @property
-    def outputs(self) -> Sequence[Edge]:
-        return [Edge(node) for node in self.nodes]
+    def outputs(self) -> Sequence[StageOutput]:
+        return [StageOutput(node) for node in self.nodes]
 
     def setting(self, key: str) -> Any:
         if key not in self._settings:
@@ -135,7 +136,7 @@ class TargetPlan:
     def configure(self, stage: type[StageT], /, **fixed: Any) -> StageT:
         return self._options.configure(stage, fixed)
 
-    def load(self, **needs: Any) -> Edge:
+    def load(self, **needs: Any) -> StageOutput:
         source, registry = self._source, self._registry
         for more in registry.hook.modelbuild_needs(plan=self):
             needs = {**more, **needs}
@@ -145,7 +146,7 @@ class TargetPlan:
             if not converter.keeps_ports or converter != converters[count - 1]:
                 self._settling = count
         if source.importer is None:
-            self._advance(cast(Edge, source.content))
+            self._advance(cast(StageOutput, source.content))
         else:
             if not registry.faults:  # Else the stage that has them may be the broken one.
                 takers = (*registry.importers.entries.values(), *registry.converters.entries.values())
@@ -156,7 +157,7 @@ class TargetPlan:
             converter.plan(self)
         return self.model
 
-    def then(self, stage: Stage, /, **inputs: Output | File) -> Edge:
+    def then(self, stage: Stage, /, **inputs: Output | File) -> StageOutput:
         if stage.consumes != self.model.format:
             raise UsageError(
                 f"formats do not connect: {stage.name} of plugin `{self._registry.owner(stage.__module__)}` "
@@ -164,26 +165,31 @@ class TargetPlan:
                 code="plugin_fault",
             )
         if isinstance(stage, Exporter) and stage.after_check:
-            self._plan_check()
+            self._plan_check(stage)
             inputs = {**self._checks, **inputs}
         return self._advance(self.add(stage, model=self.model, **inputs))
 
-    def add(self, stage: Stage, /, **inputs: Output | File) -> Edge:
+    def add(self, stage: Stage, /, **inputs: Output | File) -> StageOutput:
         check_stage(type(stage))
         node = self._graph.add(stage, inputs, self._disabled_repairs)
         self.nodes[node] = None
-        return Edge(node)
+        return StageOutput(node)
 
     def publish(self, output: Output) -> None:
-        self.published.append(cast(Edge, output))
+        self.published.append(cast(StageOutput, output))
 
-    def run(self, model: Output, samples: Output, *, plain: bool = False, **inputs: Output) -> Edge | None:
+    def run(
+        self, model: Output, samples: Output, *, plain: bool = False, **inputs: Output
+    ) -> StageOutput | None:
         if runner := self._registry.runners.get(model.format):
             stage = runner() if plain else self.configure(runner)
             return self.add(stage, model=model, samples=samples, **inputs)
         return None
 
-    def run_reference(self, samples: Output) -> Edge | None:
+    def can_run(self, model: Output) -> bool:
+        return self._registry.runners.get(model.format) is not None
+
+    def run_reference(self, samples: Output) -> StageOutput | None:
         source = self._source
         if source.importer and (reference := source.importer.reference()):
             for converter in self._converters[: self._settling]:
@@ -197,15 +203,18 @@ class TargetPlan:
                 return self.run(self._without_passes(count), samples, plain=True)
         return None
 
-    def inspect(self, model: Output) -> Edge | None:
+    def inspect(self, model: Output) -> StageOutput | None:
         inspector = self._registry.inspectors.get(model.format)
         return self.add(inspector(), model=model) if inspector else None
 
     def always_run(self, output: Output) -> None:
-        cast(Edge, output).node.always_run = True
+        cast(StageOutput, output).node.always_run = True
 
     def record(self, key: str, value: Any) -> None:
         self.records[key] = value
+
+    def set_verdict(self, verdict: Verdict) -> None:
+        self.record(VERDICT_FIELD, verdict.to_json())
 
     @functools.cached_property
     def _source(self) -> TargetSource:
@@ -215,20 +224,20 @@ class TargetPlan:
             keys = target.source_path.with_entries({})
         return TargetSource(named, keys, self.backend, self._registry, self._reader)
 
-    def _loaded(self) -> list[Edge]:
+    def _loaded(self) -> list[StageOutput]:
         if not self.chain:
             message = f"backend `{self.backend.name}` must call plan.load() before it uses the model"
             raise UsageError(message, code="plugin_fault")
         return self.chain
 
-    def _without_passes(self, converters: int) -> Edge:
+    def _without_passes(self, converters: int) -> StageOutput:
         """The source after so many converters. If no pass came between, these are the chain's own stages."""
         model = self._loaded()[0]
         for converter in self._converters[:converters]:
             model = self.add(converter, model=model)
         return model
 
-    def _advance(self, output: Edge) -> Edge:
+    def _advance(self, output: StageOutput) -> StageOutput:
         is_new = all(model.format != output.format for model in self.chain)
         self.chain.append(output)
         if is_new:
@@ -239,10 +248,10 @@ class TargetPlan:
                 self.then(stage)
         return self.model
 
-    def _plan_check(self) -> None:
+    def _plan_check(self, before: Exporter | None = None) -> None:
         if self._checked is None:
             self._checked = self.model
-            checks = self._registry.hook.modelbuild_plan_check(plan=self)
+            checks = self._registry.hook.modelbuild_plan_check(plan=self, before=before)
             self._checks = {f"check {number}": last for number, last in enumerate(checks, 1)}
 
     def _read(self, key: str, annotation: Any) -> Any:

@@ -11,7 +11,7 @@ from modelbuild.load.document import YamlValue
 from modelbuild.load.fields import user_fields
 from modelbuild.load.values import Reader, check_keys
 from modelbuild.plan import routes, sources
-from modelbuild.plan.graph import Edge
+from modelbuild.plan.graph import StageOutput
 from modelbuild.plan.routes import Route
 from modelbuild.plan.sources import Reading
 from modelbuild.plugins.registry import Registry
@@ -19,7 +19,7 @@ from modelbuild.plugins.registry import Registry
 
 class TargetSource:
     def __init__(
-        self, named: File | Edge, keys: YamlValue, backend: Backend, registry: Registry, reader: Reader
+        self, named: File | StageOutput, keys: YamlValue, backend: Backend, registry: Registry, reader: Reader
     ) -> None:
         self._named = named
         self._keys = keys
@@ -32,7 +32,7 @@ class TargetSource:
             raise
         reading = self.route.reading
         #: What the importer reads or, without one, the start of the chain.
-        self.content = named.select(reading.path) if isinstance(named, Edge) else named
+        self.content = named.select(reading.path) if isinstance(named, StageOutput) else named
         #: As the user configured it, before any needs.
         self.importer = None
         if reading.importer:
@@ -63,7 +63,7 @@ class TargetSource:
     def _readings(self) -> Iterator[Sequence[Reading]]:
         """The ways to read it. Those of a later group count only if no earlier one has a route."""
         kind = self._text("format")
-        if isinstance(self._named, Edge):
+        if isinstance(self._named, StageOutput):
             yield sources.of_artifact(self._registry, self._named.format)
             yield sources.of_artifact_files(self._registry, self._named.stage, kind)
         elif kind:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from modelbuild.base.stamps import Stamp, unchanged
 from modelbuild.plugins.distributions import Distributions
+from modelbuild.plugins.tools import Tools
 from modelbuild.store.blobs import tree_digest
 from modelbuild.store.database import Database
 from modelbuild.tracker import ChangedWhileRead, Snapshot, Tracker
@@ -25,6 +26,7 @@ _IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))"
 class InstalledCode:
     def __init__(self, tracker: Tracker, database: Database) -> None:
         self.distributions = Distributions(tracker)
+        self.tools = Tools(tracker, self.distributions)
         self.entry_points = self.distributions.entry_points("modelbuild")
         #: The modules of the plugins that loaded. Servers import them ahead of time.
         self.plugin_modules: list[str] = []

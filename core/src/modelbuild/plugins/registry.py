@@ -67,7 +67,7 @@ class Registry:
     def __init__(self, tracker: Tracker, code: InstalledCode) -> None:
         self._tracker = tracker
         self._code = code
-        self.distributions = code.distributions
+        self.tools = code.tools
         self._manager = pluggy.PluginManager("modelbuild")
         self._manager.add_hookspecs(hookspecs)
         self.hook = self._manager.hook

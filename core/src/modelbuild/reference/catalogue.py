@@ -13,6 +13,7 @@ from modelbuild.load.values import MAPPINGS, SEQUENCES, is_settings, words_of
 from modelbuild.plan.options import option_fields
 from modelbuild.plan.routes import leading_to
 from modelbuild.plugins.registry import Registry
+from modelbuild.plugins.tools import tool_name
 from modelbuild.reference.schema import plain_default, summary_of
 
 _TYPE_NAMES = {bool: "bool", int: "int", float: "number", File: "path", PythonFile: "Python file", Any: "any"}
@@ -28,7 +29,8 @@ def catalogue(registry: Registry) -> dict[str, Any]:
             "consumes": cls.consumes,
             "produces": cls.produces or cls.consumes,
             # These may be properties, which only an instance can answer.
-            **{name: list(_constant(cls, name)) for name in ("tools", "environment", "repairs")},
+            "tools": [tool_name(tool) for tool in _constant(cls, "tools")],
+            **{name: list(_constant(cls, name)) for name in ("environment", "repairs")},
             **({"formats": list(cls.formats)} if hasattr(cls, "formats") else {}),
             "options": list(_options(user_fields(cls))),
         }

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbuild.load.workspace import Workspace
-from modelbuild.plan.graph import Edge, Node
+from modelbuild.plan.graph import StageNode, StageOutput
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.manifest import Manifest, differences
 from modelbuild.store.database import Database
@@ -22,11 +22,11 @@ class History:
         self._database = database
         self._workspace = workspace
 
-    def remember(self, plan: TargetPlan, manifests: Mapping[Node, Manifest]) -> None:
+    def remember(self, plan: TargetPlan, manifests: Mapping[StageNode, Manifest]) -> None:
         """Store these stages' manifests. A stage that did not get to a result keeps its last one."""
         before = self._database.get("history", self._key(plan)) or {}
         now = {
-            slot: {"manifest": manifests[node], "files": self._files(node)}
+            slot: {"manifest": manifests[node].to_json(), "files": self._files(node)}
             if node in manifests
             else before.get(slot)
             for node, slot in _slots(plan).items()
@@ -34,7 +34,7 @@ class History:
         if now != before and any(now.values()):
             self._database.put("history", self._key(plan), now)
 
-    def causes(self, plan: TargetPlan, node: Node, manifest: Manifest) -> list[str]:
+    def causes(self, plan: TargetPlan, node: StageNode, manifest: Manifest) -> list[str]:
         """Why this stage's last result does not serve. `manifest` may lack inputs not yet made."""
         stages = self._database.get("history", self._key(plan))
         if not stages:
@@ -43,24 +43,25 @@ class History:
         if not (last := stages.get(slot)):
             state = "did not finish last time" if slot in stages else "is new to this target"
             return [f"{node.stage.name} {state}"]
-        causes = list(differences(last["manifest"], manifest))
+        earlier = Manifest.from_json(last["manifest"])
+        causes = list(differences(earlier, manifest))
         files = self._files(node)
-        for name, digest in manifest["inputs"].items():
-            if digest != last["manifest"]["inputs"].get(name):
+        for name, digest in manifest.inputs.items():
+            if digest != earlier.inputs.get(name):
                 source = node.inputs[name]
-                if isinstance(source, Edge):
+                if isinstance(source, StageOutput):
                     causes.append(f"the output of {source.stage.name} changed")
                 else:
                     causes += _changed_files(last["files"].get(name, {}), files[name])
         return causes
 
-    def knows(self, plan: TargetPlan, node: Node) -> bool:
+    def knows(self, plan: TargetPlan, node: StageNode) -> bool:
         return bool((self._database.get("history", self._key(plan)) or {}).get(_slots(plan).get(node)))
 
     def _key(self, plan: TargetPlan) -> str:
         return f"{self._workspace.root}{plan.label}"
 
-    def _files(self, node: Node) -> dict[str, Any]:
+    def _files(self, node: StageNode) -> dict[str, Any]:
         return {
             name: {
                 self._workspace.shown(source.files[path]): blob[0]
@@ -71,7 +72,7 @@ class History:
         }
 
 
-def _slots(plan: TargetPlan) -> dict[Node, str]:
+def _slots(plan: TargetPlan) -> dict[StageNode, str]:
     """A name for each stage that is the same from build to build."""
     seen: Counter[str] = Counter()
     slots = {}

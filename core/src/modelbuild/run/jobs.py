@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from modelbuild.api.errors import BuildError
 from modelbuild.api.execution import Job, Tree
 from modelbuild.api.options import File, PythonFile
-from modelbuild.plan.graph import Node
+from modelbuild.plan.graph import StageNode
 from modelbuild.plugins.code import InstalledCode
+from modelbuild.plugins.distributions import ABSENT
 from modelbuild.plugins.registry import Registry
 from modelbuild.run.manifest import Manifest, Manifests
 from modelbuild.tracker import Snapshot
@@ -28,14 +29,14 @@ class JobMaker:
         self._manifests = manifests
         self._timeout = timeout
 
-    def snapshots(self, node: Node) -> list[Snapshot]:
+    def snapshots(self, node: StageNode) -> list[Snapshot]:
         scripts = self._registry.scripts
         return [*node.snapshots, *(scripts[name].snapshot for name in node.modules & scripts.keys())]
 
-    def code_is_current(self, node: Node) -> bool:
+    def code_is_current(self, node: StageNode) -> bool:
         return self._code.is_current(self._manifests.installed_code(node))
 
-    def make(self, node: Node, manifest: Manifest, inputs: Mapping[str, Tree], *, dump_ir: bool) -> Job:
+    def make(self, node: StageNode, manifest: Manifest, inputs: Mapping[str, Tree], *, dump_ir: bool) -> Job:
         scripts = self._manifests.scripts(node)
         spec: Specification = {
             "stage": _pickled(node),
@@ -44,21 +45,24 @@ class JobMaker:
                 name for name in inputs if name not in {held for held, _ in node.files.values()}
             ],
             "scripts": {f"plugin {name}": self._registry.scripts[name].relative for name in scripts},
+            "absent_tools": [
+                t for t in node.stage.tools if isinstance(t, str) and manifest.tools[t] == ABSENT
+            ],
             "preload": tuple(node.stage.preload),
-            "environment": manifest["environment"],
+            "environment": manifest.environment,
             "disabled_repairs": node.disabled_repairs,
             "dump_ir": dump_ir and node.stage.dumps_ir,
             "timeout": self._timeout,
         }
         versions = {
-            **manifest["tools"],
-            **{CODE_PREFIX + name: digest for name, digest in manifest["code"].items()},
+            **manifest.tools,
+            **{CODE_PREFIX + name: digest for name, digest in manifest.code.items()},
         }
         all_inputs = {**inputs, **{f"plugin {name}": tree for name, tree in scripts.items()}}
         return Job(node.stage.name, all_inputs, versions, spec)
 
 
-def _pickled(node: Node) -> bytes:
+def _pickled(node: StageNode) -> bytes:
     class Pickler(pickle.Pickler):
         def persistent_id(self, value: Any) -> bytes | None:
             # Files travel as references to inputs, which the stage's process binds to its snapshots.

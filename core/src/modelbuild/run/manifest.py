@@ -3,20 +3,40 @@
 from __future__ import annotations
 
 import json
-import sys
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from modelbuild.api.execution import Tree
-from modelbuild.plan.graph import Node
+from modelbuild.plan.graph import StageNode
+from modelbuild.plan.requirements import requirements_of
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.registry import Registry
+from modelbuild.plugins.tools import tool_name
 from modelbuild.store.blobs import tree_digest
 from modelbuild.tracker import Tracker
 
-Manifest = dict[str, Any]
 
-_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+@dataclass(frozen=True)
+class Manifest:
+    stage: str
+    stage_class: str
+    #: By top-level module, the digests of installed code and of the workspace's plugins.
+    code: dict[str, str]
+    scripts: dict[str, str]
+    tools: dict[str, str]
+    environment: dict[str, str]
+    options: dict[str, Any]
+    #: Those that are switched off, each with False.
+    repairs: dict[str, bool]
+    inputs: dict[str, str]
+
+    def to_json(self) -> dict[str, Any]:
+        return {name.removeprefix("stage_"): value for name, value in vars(self).items()}
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Manifest:
+        return cls(*data.values())
 
 
 class Manifests:
@@ -25,39 +45,33 @@ class Manifests:
         self._code = code
         self._registry = registry
 
-    def of(self, node: Node, inputs: Mapping[str, Tree]) -> Manifest:
-        stage = node.stage
-        return {
-            "stage": stage.name,
-            "class": type(stage).__qualname__,
-            "code": self.installed_code(node),
-            "scripts": {name: tree_digest(tree) for name, tree in self.scripts(node).items()},
-            "tools": self.tools(node),
-            "environment": self.environment(node),
-            "options": node.options,
-            "repairs": dict.fromkeys(node.disabled_repairs, False),
-            "inputs": {name: tree_digest(tree) for name, tree in inputs.items()},
-        }
+    def of(self, node: StageNode, inputs: Mapping[str, Tree]) -> Manifest:
+        tools = map(tool_name, ("python", *node.stage.tools, *requirements_of(node.stage)))
+        return Manifest(
+            stage=node.stage.name,
+            stage_class=type(node.stage).__qualname__,
+            code=self.installed_code(node),
+            scripts={name: tree_digest(tree) for name, tree in self.scripts(node).items()},
+            tools={tool: self._code.tools.version(tool) for tool in tools},
+            environment=self.environment(node),
+            options=node.options,
+            repairs=dict.fromkeys(node.disabled_repairs, False),
+            inputs={name: tree_digest(tree) for name, tree in inputs.items()},
+        )
 
-    def environment(self, node: Node) -> dict[str, str]:
+    def environment(self, node: StageNode) -> dict[str, str]:
         declared = sorted(node.stage.environment.items())
         values = {name: self._tracker.variable(name) if value is None else value for name, value in declared}
         return {name: value for name, value in values.items() if value is not None}
 
-    def tools(self, node: Node) -> dict[str, str]:
-        return {
-            "python": _PYTHON,
-            **{tool: self._code.distributions.version(tool) for tool in node.stage.tools},
-        }
-
-    def scripts(self, node: Node) -> dict[str, Tree]:
+    def scripts(self, node: StageNode) -> dict[str, Tree]:
         """The workspace plugins that take part, by module."""
         scripts = self._registry.scripts
         return {
             name: self._tracker.tree(scripts[name].snapshot) for name in sorted(node.modules & scripts.keys())
         }
 
-    def installed_code(self, node: Node) -> dict[str, str]:
+    def installed_code(self, node: StageNode) -> dict[str, str]:
         scripts = self._registry.scripts
         imported = (scripts[name].outside_imports for name in node.modules & scripts.keys())
         return self._code.digests(node.modules.union(*imported) - scripts.keys())
@@ -65,18 +79,17 @@ class Manifests:
 
 def differences(old: Manifest, new: Manifest) -> Iterator[str]:
     """What changed, apart from inputs: the history names those by their files."""
-    for name, before, after in _changed(old["options"], new["options"]):
+    for name, before, after in _changed(old.options, new.options):
         yield f"option {name} changed from {_shown(before)} to {_shown(after)}"
-    for name, _, after in _changed(old["repairs"], new["repairs"]):
+    for name, _, after in _changed(old.repairs, new.repairs):
         yield f"repair {name} was switched {'on' if after is None else 'off'}"
-    for name, before, after in _changed(old["tools"], new["tools"]):
+    for name, before, after in _changed(old.tools, new.tools):
         added_or_dropped = f"the tool {name} was {'added' if before is None else 'dropped'}"
         yield f"{name} changed from {before} to {after}" if before and after else added_or_dropped
-    for name, before, after in _changed(old["environment"], new["environment"]):
+    for name, before, after in _changed(old.environment, new.environment):
         yield f"${name} changed from {_shown(before)} to {_shown(after)}"
-    for section in ("scripts", "code"):
-        for name, _, _ in _changed(old[section], new[section]):
-            yield f"the code of {name} changed"
+    for name, _, _ in (*_changed(old.scripts, new.scripts), *_changed(old.code, new.code)):
+        yield f"the code of {name} changed"
 
 
 def _changed(

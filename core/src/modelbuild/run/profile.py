@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.base.terminal import paint, say
-from modelbuild.plan.graph import Node
-from modelbuild.run.rebuilder import Done
+from modelbuild.plan.graph import StageNode
+from modelbuild.run.rebuilder import StageResult
 
 
-def write_profile(path: Path, settled: Mapping[Node, Done], began: float) -> None:
+def write_profile(path: Path, settled: Mapping[StageNode, StageResult], began: float) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"displayTimeUnit": "ms", "traceEvents": _events(settled, began)}))
     chain = [node for node in critical_path(settled) if settled[node].seconds]
@@ -24,12 +24,12 @@ def write_profile(path: Path, settled: Mapping[Node, Done], began: float) -> Non
         say(paint(f"  {settled[node].seconds:7.2f} s  {node.stage.name} {' '.join(node.labels[:1])}"))
 
 
-def critical_path(settled: Mapping[Node, Done]) -> list[Node]:
+def critical_path(settled: Mapping[StageNode, StageResult]) -> list[StageNode]:
     """The chain of dependencies that took longest. `settled` has each node after its dependencies."""
-    total: dict[Node, float] = {}
+    total: dict[StageNode, float] = {}
     for node, done in settled.items():
         total[node] = done.seconds + max((total[before] for before in node.dependencies), default=0.0)
-    chain: list[Node] = []
+    chain: list[StageNode] = []
     candidates = list(total)
     while candidates:
         chain.append(max(candidates, key=total.__getitem__))
@@ -37,7 +37,7 @@ def critical_path(settled: Mapping[Node, Done]) -> list[Node]:
     return chain[::-1]
 
 
-def _events(settled: Mapping[Node, Done], began: float) -> list[dict[str, Any]]:
+def _events(settled: Mapping[StageNode, StageResult], began: float) -> list[dict[str, Any]]:
     ran = {done.key: (node, done) for node, done in settled.items() if done.start}
     lane_ends: list[float] = []
     events = []

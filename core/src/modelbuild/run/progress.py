@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self
 
 from modelbuild.base import terminal
-from modelbuild.plan.graph import Node
+from modelbuild.plan.graph import StageNode
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.history import FIRST_BUILD, History
 from modelbuild.run.manifest import Manifest
-from modelbuild.run.rebuilder import Done
+from modelbuild.run.rebuilder import StageResult
 
 if TYPE_CHECKING:
     from modelbuild.run.live import LiveRows
@@ -26,7 +26,7 @@ class Progress:
         self._history = history
         self._verbose = verbose
         self._settled = 0
-        self._running: set[Node] = set()
+        self._running: set[StageNode] = set()
         self._explained: set[str] = set()
         self._live: LiveRows | None = None
         self._open = True
@@ -41,7 +41,7 @@ class Progress:
             if self._live:
                 self._live.close()
 
-    def started(self, node: Node, manifest: Manifest) -> None:
+    def started(self, node: StageNode, manifest: Manifest) -> None:
         with self._lock:
             self._running.add(node)
             if self._open and terminal.is_terminal():
@@ -52,14 +52,14 @@ class Progress:
                 self._live.add(node, _title(node))
             self._explain(node, manifest)
 
-    def progressed(self, node: Node, text: str) -> None:
+    def progressed(self, node: StageNode, text: str) -> None:
         with self._lock:
             if self._live:
                 self._live.update(node, f"{_title(node)}: {text}")
             elif node.labels:
                 self._say(f"{_title(node)}: {text}")
 
-    def finished(self, node: Node, done: Done) -> None:
+    def finished(self, node: StageNode, done: StageResult) -> None:
         with self._lock:
             self._settled += 1
             if self._live:
@@ -71,7 +71,7 @@ class Progress:
                 if self._verbose and done.outcome.log:
                     self._say(done.outcome.log.rstrip())
 
-    def _explain(self, node: Node, manifest: Manifest) -> None:
+    def _explain(self, node: StageNode, manifest: Manifest) -> None:
         """One line for each target that is rebuilt, at the first of its stages that runs."""
         label = next((label for label in node.labels if label not in self._explained), None)
         self._explained.update(node.labels)
@@ -85,6 +85,6 @@ class Progress:
             (self._live.print if self._live else terminal.say)(terminal.paint(text))
 
 
-def _title(node: Node) -> str:
+def _title(node: StageNode) -> str:
     others = f" (+{len(node.labels) - 1})" if node.labels[1:] else ""
     return " ".join((node.stage.name, *node.labels[:1])) + others

@@ -17,7 +17,7 @@ from modelbuild.base.stamps import Stamp
 from modelbuild.load.labels import Label, name_fault
 from modelbuild.plan.claims import Claims
 from modelbuild.plan.planner import REPORT_SUFFIX
-from modelbuild.run.supply import Supply
+from modelbuild.run.fetcher import Fetcher
 from modelbuild.store.blobs import tree_digest, tree_size, write_file, write_tree
 from modelbuild.store.scratch import remove
 from modelbuild.tracker import ChangedWhileRead, Tracker, Unreadable
@@ -47,11 +47,11 @@ def locked(folder: Path) -> Iterator[None]:
 class Publisher:
     """Use it within `locked`. A report lists its target's files, which is how old ones are found."""
 
-    def __init__(self, folder: Path, tracker: Tracker, supply: Supply) -> None:
+    def __init__(self, folder: Path, tracker: Tracker, fetcher: Fetcher) -> None:
         self._folder = folder
         self._staging = folder / _STAGING
         self._tracker = tracker
-        self._supply = supply
+        self._fetcher = fetcher
         # Planning knew only the outputs that stages promise.
         self._claims = Claims()
         self._expected: dict[Label, dict[Path, Tree]] = {}
@@ -80,8 +80,8 @@ class Publisher:
                 if path == report_path:
                     write_file(self._staging / str(index), [text], durable=True)
                 else:
-                    self._supply.fetch(wanted[path])
-                    write_tree(wanted[path], self._supply.blobs, self._staging / str(index), durable=True)
+                    self._fetcher.fetch(wanted[path])
+                    write_tree(wanted[path], self._fetcher.blobs, self._staging / str(index), durable=True)
             for path in self._published(label) - wanted.keys():
                 self._take_away(path)
             # The report goes first: what a build killed here has placed is then on record.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,11 +11,12 @@ from typing import Protocol
 
 from modelbuild.api.errors import BuildError, storage_error
 from modelbuild.api.execution import Cache, Executor, MissingBlob, Outcome, Result, Tree
-from modelbuild.plan.graph import Edge, Node
+from modelbuild.api.notes import Notes
+from modelbuild.plan.graph import StageNode, StageOutput
+from modelbuild.run.fetcher import Fetcher
 from modelbuild.run.jobs import JobMaker
 from modelbuild.run.manifest import Manifest, Manifests
 from modelbuild.run.scheduler import Task
-from modelbuild.run.supply import Supply
 from modelbuild.store.blobs import data_digest, subtree, tree_size
 from modelbuild.store.store import Store
 from modelbuild.tracker import Tracker, Unreadable
@@ -26,7 +28,7 @@ _BYTES_PER_SECOND = 1 << 26
 
 
 @dataclass(frozen=True)
-class Done:
+class StageResult:
     """What became of one key: `cached`, `remote`, `ran` or `failed`."""
 
     key: str
@@ -35,13 +37,17 @@ class Done:
     start: float = 0.0
     seconds: float = 0.0
 
+    @functools.cached_property
+    def notes(self) -> Notes:
+        return Notes.from_json(self.outcome.result.notes)
+
 
 class Listener(Protocol):
-    def started(self, node: Node, manifest: Manifest) -> None: ...
+    def started(self, node: StageNode, manifest: Manifest) -> None: ...
 
-    def progressed(self, node: Node, text: str) -> None: ...
+    def progressed(self, node: StageNode, text: str) -> None: ...
 
-    def finished(self, node: Node, done: Done) -> None: ...
+    def finished(self, node: StageNode, done: StageResult) -> None: ...
 
 
 @dataclass
@@ -55,27 +61,27 @@ class Rebuilder:
     listener: Listener | None = None
     dump_ir: bool = False
     #: Set once content has gone missing: a result then counts only if all its files are intact.
-    wary: bool = False
+    verify_hits: bool = False
     #: Outlives an attempt, so that what ran in one is still reported after the next.
-    by_key: dict[str, Done] = field(default_factory=dict)
-    by_node: dict[Node, Done] = field(default_factory=dict)
-    manifest_of: dict[Node, Manifest] = field(default_factory=dict)
+    by_key: dict[str, StageResult] = field(default_factory=dict)
+    by_node: dict[StageNode, StageResult] = field(default_factory=dict)
+    manifest_of: dict[StageNode, Manifest] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.supply = Supply(self.store.blobs, self.caches)
+        self.fetcher = Fetcher(self.store.blobs, self.caches)
         self._asked_caches: set[str] = set()
         self._offered: set[str] = set()
         self._trusted: set[str] = set()
         self._seconds: dict[str, float] = {}
 
-    def examine(self, node: Node, *, offer: bool = True) -> bool | Task:
+    def examine(self, node: StageNode, *, offer: bool = True) -> bool | Task:
         """Settle a node whose dependencies have results, or give the task that will."""
         try:
             inputs = self.inputs(node)
         except Unreadable as unreadable:
             return self._settle(node, self._failure_to_read(node, unreadable))
         manifest = self.manifest_of[node] = self.manifests.of(node, inputs)
-        key = data_digest(manifest)
+        key = data_digest(manifest.to_json())
         must_run = node.always_run or (self.dump_ir and node.stage.dumps_ir)
         # Read first, since an answer may arrive on another thread at any moment.
         was_asked = key in self._asked_caches
@@ -94,53 +100,53 @@ class Rebuilder:
         memory = math.inf if node.always_run else node.stage.memory(sum(map(tree_size, inputs.values())))
         return Task(key, lambda: self._run(node, key, manifest, inputs), memory)
 
-    def inputs(self, node: Node) -> dict[str, Tree]:
+    def inputs(self, node: StageNode) -> dict[str, Tree]:
         """The content of those inputs that are known by now."""
         return {
-            name: self.output(source) if isinstance(source, Edge) else self.tracker.tree(source)
+            name: self.output(source) if isinstance(source, StageOutput) else self.tracker.tree(source)
             for name, source in node.inputs.items()
-            if not isinstance(source, Edge) or source.node in self.by_node
+            if not isinstance(source, StageOutput) or source.node in self.by_node
         }
 
-    def output(self, edge: Edge) -> Tree:
+    def output(self, edge: StageOutput) -> Tree:
         return subtree(self.by_node[edge.node].outcome.result.files, edge.path)
 
-    def expected_seconds(self, node: Node) -> float:
+    def expected_seconds(self, node: StageNode) -> float:
         name = node.stage.name
         if name not in self._seconds:
             guess = _LEAST_SECONDS + node.stage.memory(0) / _BYTES_PER_SECOND
             self._seconds[name] = self.store.database.get("seconds", name) or guess
         return self._seconds[name]
 
-    def _settle(self, node: Node, done: Done) -> bool:
+    def _settle(self, node: StageNode, done: StageResult) -> bool:
         self.by_node[node] = done
         if self.listener:
             self.listener.finished(node, done)
         return done.status != "failed"
 
-    def _failure_to_read(self, node: Node, unreadable: Unreadable) -> Done:
+    def _failure_to_read(self, node: StageNode, unreadable: Unreadable) -> StageResult:
         manifest = self.manifest_of[node] = self.manifests.of(node, {})
         # Named as a stage names its inputs, which the report turns into the user's paths.
         shown = next(
             f"<input {name}>{unreadable.path.removeprefix(str(source.root))}"
             for name, source in node.inputs.items()
-            if not isinstance(source, Edge) and unreadable.path in source.stamps
+            if not isinstance(source, StageOutput) and unreadable.path in source.stamps
         )
-        key = data_digest([manifest, unreadable.path])
-        return Done(key, "failed", Outcome(_NOTHING, unreadable.error(shown)))
+        key = data_digest([manifest.to_json(), unreadable.path])
+        return StageResult(key, "failed", Outcome(_NOTHING, unreadable.error(shown)))
 
-    def _known(self, key: str, must_run: bool) -> Done | None:
+    def _known(self, key: str, must_run: bool) -> StageResult | None:
         done = self.by_key.get(key)
         if done is None and not must_run and (result := self.store.get(key)):
-            done = Done(key, "cached", Outcome(result))
+            done = StageResult(key, "cached", Outcome(result))
         if done and self._is_usable(key, done.outcome.result):
             return self.by_key.setdefault(key, done)
         return None
 
     def _is_usable(self, key: str, result: Result) -> bool:
-        if self.wary and key not in self._trusted:
+        if self.verify_hits and key not in self._trusted:
             try:
-                self.supply.fetch(result.files, verify=True)
+                self.fetcher.fetch(result.files, verify=True)
             except MissingBlob:
                 return False
             self._trusted.add(key)
@@ -150,19 +156,19 @@ class Rebuilder:
         for cache in self.caches:
             if (result := cache.get(key)) and self._is_usable(key, result):
                 self.store.put(key, result, self.store.blobs)
-                self.by_key[key] = Done(key, "remote", Outcome(result))
+                self.by_key[key] = StageResult(key, "remote", Outcome(result))
                 break
         # Only now: another node with this key must wait for the answer, not start to run.
         self._asked_caches.add(key)
 
-    def _offer(self, node: Node, done: Done) -> None:
+    def _offer(self, node: StageNode, done: StageResult) -> None:
         """Local hits are offered too, so that a cache added later is filled by the next build."""
         self._offered.add(done.key)
         if self.jobs.code_is_current(node):
             for cache in self.caches:
                 cache.put(done.key, done.outcome.result, self.store.blobs)
 
-    def _run(self, node: Node, key: str, manifest: Manifest, inputs: Mapping[str, Tree]) -> None:
+    def _run(self, node: StageNode, key: str, manifest: Manifest, inputs: Mapping[str, Tree]) -> None:
         executor = self.executor()
         listener = self.listener
         start = time.monotonic()
@@ -172,9 +178,9 @@ class Rebuilder:
             # What this build has used so far is now safe from another command's `gc`.
             self.store.scratch.new_path()
             self.store.database.flush()
-            self.supply.take_sources(self.jobs.snapshots(node), verify=self.wary)
+            self.fetcher.take_sources(self.jobs.snapshots(node), verify=self.verify_hits)
             for tree in inputs.values():
-                self.supply.fetch(tree)
+                self.fetcher.fetch(tree)
             job = self.jobs.make(node, manifest, inputs, dump_ir=self.dump_ir)
             outcome = executor.run(
                 job, self.store.blobs, lambda text: listener.progressed(node, text) if listener else None
@@ -189,4 +195,4 @@ class Rebuilder:
             if not node.always_run and self.jobs.code_is_current(node):
                 self.store.put(key, outcome.result, self.store.blobs)
         self._trusted.add(key)
-        self.by_key[key] = Done(key, "failed" if outcome.error else "ran", outcome, start, seconds)
+        self.by_key[key] = StageResult(key, "failed" if outcome.error else "ran", outcome, start, seconds)

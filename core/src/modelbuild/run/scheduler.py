@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 N = TypeVar("N", bound=Hashable)
 
-_PARTING_SECONDS = 0.5
+_STOP_SECONDS = 0.5
 # Light tasks wait on a network, not on a core.
 _LIGHT_SLOTS = 16
 
@@ -79,7 +79,7 @@ class Scheduler(Generic[N]):
     def abandon(self) -> None:
         """Give tasks that were told to stop a moment to do so."""
         for thread in self._running.values():
-            thread.join(_PARTING_SECONDS / len(self._running))
+            thread.join(_STOP_SECONDS / len(self._running))
 
     def descendants(self, node: N) -> list[N]:
         found = {node: None}

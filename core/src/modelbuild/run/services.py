@@ -17,10 +17,12 @@ from modelbuild.workers.servers import Servers
 
 
 class Services:
-    def __init__(self, engine: Engine, arguments: Mapping[str, Any], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, engine: Engine, flags: Flags, arguments: Mapping[str, Any], warn: Callable[[str], None]
+    ) -> None:
         self._engine = engine
         self._arguments = arguments
-        self._flags = Flags.among(arguments)
+        self._flags = flags
         self._warn = warn
         self._executor: Executor | None = None
         self._executor_lock = threading.Lock()
@@ -77,5 +79,5 @@ class Services:
         name, hook = self._flags.executor, self._engine.registry.hook
         executor: Executor | None = hook.modelbuild_executor(name=name, settings=self._settings)
         if executor is None:
-            raise UsageError(f"unknown executor `{name}`", hint="use `local`, `dask`, or a plugin's")
+            raise UsageError(f"unknown executor `{name}`", hint="use `local`, or one that a plugin offers")
         return executor

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from modelbuild import summary
 from modelbuild.api.commands import BuildResult, StageRun, TargetResult
 from modelbuild.api.errors import BuildError
 from modelbuild.api.execution import MissingBlob
@@ -22,21 +23,20 @@ from modelbuild.load.labels import Label
 from modelbuild.load.paths import shown
 from modelbuild.load.selection import select
 from modelbuild.plan import routes, sources
-from modelbuild.plan.graph import Edge, Graph, Node
+from modelbuild.plan.graph import Graph, StageNode, StageOutput
 from modelbuild.plan.planner import Extend, Planner
 from modelbuild.plan.requirements import check_requirements
-from modelbuild.run import notes
 from modelbuild.run.flags import Flags
 from modelbuild.run.history import History
 from modelbuild.run.jobs import JobMaker
 from modelbuild.run.manifest import Manifests
-from modelbuild.run.outcomes import Concluder, TargetOutcome
+from modelbuild.run.outcomes import Finisher, TargetOutcome
 from modelbuild.run.progress import Progress
-from modelbuild.run.rebuilder import Done, Rebuilder
+from modelbuild.run.rebuilder import Rebuilder, StageResult
+from modelbuild.run.report import error_for
 from modelbuild.run.scheduler import Scheduler, Task
 from modelbuild.run.services import Services
-from modelbuild.shortcut import summary
-from modelbuild.store import upkeep
+from modelbuild.store import maintenance
 from modelbuild.store.blobs import write_tree
 from modelbuild.tracker import ChangedWhileRead
 from modelbuild.workers.executor import ProcessExecutor
@@ -52,13 +52,13 @@ class BuildSession:
         self.flags = Flags.among(arguments)
         self.warnings: list[str] = []
         #: The stages of the last build, with what became of them.
-        self.settled: dict[Node, Done] = {}
-        self.services = Services(engine, arguments, self.warn)
+        self.settled: dict[StageNode, StageResult] = {}
+        self.services = Services(engine, self.flags, arguments, self.warn)
         self._began = time.monotonic()
-        self._size_limit = upkeep.size_limit()
-        self._by_key: dict[str, Done] = {}
-        self._wary = False
-        self._scheduler: Scheduler[Node] | None = None
+        self._size_limit = maintenance.size_limit()
+        self._by_key: dict[str, StageResult] = {}
+        self._verify_hits = False
+        self._scheduler: Scheduler[StageNode] | None = None
         for message in engine.warnings:
             self.warn(message)
 
@@ -87,19 +87,25 @@ class BuildSession:
             JobMaker(engine.registry, engine.code, manifests, self.flags.stage_timeout),
             self.services.executor,
             dump_ir=self.flags.dump_ir is not None,
-            wary=self._wary,
+            verify_hits=self._verify_hits,
             by_key=self._by_key,
         )
 
-    def build(self, patterns: Sequence[str], extend: Extend | None = None) -> BuildResult:
+    def build(
+        self, patterns: Sequence[str], extend: Extend | None = None, *, quiet: bool = False
+    ) -> BuildResult:
         outcomes, result = self.build_labels(self.select(patterns), extend)
-        summary.show_outcomes([outcome.entry() for outcome in outcomes], only_news=True)
+        targets = [outcome.summary for outcome in outcomes]
+        if quiet:
+            summary.show_problems(targets)
+        else:
+            summary.show_targets(targets, only_changes=True)
         return result
 
     def build_labels(
         self, labels: dict[Label, BuildError | None], extend: Extend | None = None
     ) -> tuple[list[TargetOutcome], BuildResult]:
-        outcomes, result = self._until_steady(lambda: self._attempt_build(labels, extend))
+        outcomes, result = self._with_restarts(lambda: self._attempt_build(labels, extend))
         self._notify("modelbuild_build_finished", result=result)
         if self.flags.profile:
             from modelbuild.run.profile import write_profile
@@ -119,11 +125,11 @@ class BuildSession:
         converters, needs = routes.pass_needs_back([converter() for converter in route.converters], {})
         inspector = registry.inspectors.require(route.formats[-1])
 
-        def nodes(graph: Graph) -> list[Node]:
+        def nodes(graph: Graph) -> list[StageNode]:
             first = importer.with_needs(needs, path) if needs else importer
             chain = [graph.add(first, {"model": File(path.absolute())})]
             for stage in (*converters, inspector()):
-                chain.append(graph.add(stage, {"model": Edge(chain[-1])}))
+                chain.append(graph.add(stage, {"model": StageOutput(chain[-1])}))
             return chain
 
         try:
@@ -143,23 +149,23 @@ class BuildSession:
             self._scheduler.abandon()
         # This command's own scratch folder must not count as a running build's.
         self.engine.store.scratch.close()
-        upkeep.keep_to_limit(self.engine.store, self._size_limit)
+        maintenance.keep_to_limit(self.engine.store, self._size_limit)
 
-    def _until_steady(self, attempt: Callable[[], T]) -> T:
+    def _with_restarts(self, attempt: Callable[[], T]) -> T:
         """Start again if a source changes or cached content goes missing. Finished work is kept."""
         losses, changes = 0, Counter[str]()
         while True:
             try:
                 return attempt()
             except MissingBlob:
-                self._wary = True
+                self._verify_hits = True
                 if (losses := losses + 1) == _ATTEMPTS:
                     message = "files keep vanishing from the cache"
                     raise BuildError(message, hint="run `build cache verify`") from None
             except ChangedWhileRead as changed:
                 changes[changed.path] += 1
                 if changes[changed.path] == _ATTEMPTS:
-                    self.engine.tracker.unsteady.add(changed.path)
+                    self.engine.tracker.always_changing.add(changed.path)
                 elif changes[changed.path] > _ATTEMPTS:  # A plugin's file, which no one target owns.
                     message = f"{shown(changed.path, self.engine.root)} keeps changing"
                     raise BuildError(message, hint="run the command again", code="source_changing") from None
@@ -179,20 +185,20 @@ class BuildSession:
             made = [node for node in plan.nodes if node in settled and settled[node].status != "failed"]
             history.remember(plan, {node: rebuilder.manifest_of[node] for node in made})
         self._write_dumps(rebuilder)
-        outcomes = Concluder(workspace, rebuilder, strict=self.flags.strict).conclude(targets)
+        outcomes = Finisher(workspace, rebuilder, strict=self.flags.strict).finish(targets)
         codes = {outcome.exit_code for outcome in outcomes}
         exit_code = next((code for code in (2, 1, 3) if code in codes), 0)
         results = [self._target_result(outcome, rebuilder) for outcome in outcomes]
         return outcomes, BuildResult(exit_code, results, [self._stage_run(n, d) for n, d in settled.items()])
 
     def _schedule(
-        self, nodes: Sequence[Node], rebuilder: Rebuilder, progress: Progress, failed: set[str]
+        self, nodes: Sequence[StageNode], rebuilder: Rebuilder, progress: Progress, failed: set[str]
     ) -> None:
         """`failed` holds the labels that have failed so far, and grows."""
         listening, services = self.engine.registry.has_listeners, self.services
-        prepared: set[Node] = set()
+        prepared: set[StageNode] = set()
 
-        def examine(node: Node) -> bool | Task:
+        def examine(node: StageNode) -> bool | Task:
             outcome = rebuilder.examine(node)
             if outcome is False:
                 failed.update(node.labels)
@@ -200,7 +206,7 @@ class BuildSession:
                 self._notify("modelbuild_stage_finished", run=self._stage_run(node, rebuilder.by_node[node]))
             return outcome
 
-        def may_start(task: Task, waiting: list[Node]) -> bool:
+        def may_start(task: Task, waiting: list[StageNode]) -> bool:
             if task.is_light:
                 return True
             wanted = any(not node.labels or not failed.issuperset(node.labels) for node in waiting)
@@ -220,22 +226,22 @@ class BuildSession:
         with progress:
             scheduler.run(may_start)
 
-    def _run_alone(self, make_nodes: Callable[[Graph], list[Node]]) -> Path:
+    def _run_alone(self, make_nodes: Callable[[Graph], list[StageNode]]) -> Path:
         def attempt() -> Path:
             nodes, rebuilder = make_nodes(Graph(self.engine.tracker)), self.rebuilder()
-            check_requirements((node.stage for node in nodes), self.engine.registry.distributions)
+            check_requirements((node.stage for node in nodes), self.engine.registry.tools)
             self._schedule(
                 nodes, rebuilder, Progress(len(nodes), {}, None, verbose=self.flags.verbose), set()
             )
             for node, done in rebuilder.by_node.items():
                 if done.outcome.error:
                     raise self._error_outside_workspace(node, done.outcome.error, done.outcome.log)
-            return self._copy_out(Edge(nodes[-1]), rebuilder)
+            return self._copy_out(StageOutput(nodes[-1]), rebuilder)
 
-        return self._until_steady(attempt)
+        return self._with_restarts(attempt)
 
-    def _error_outside_workspace(self, node: Node, stage_error: BuildError, log: str) -> BuildError:
-        error = notes.error_for(stage_error, node, lambda path: shown(path, Path.cwd()))
+    def _error_outside_workspace(self, node: StageNode, stage_error: BuildError, log: str) -> BuildError:
+        error = error_for(stage_error, node, lambda path: shown(path, Path.cwd()))
         if log and not self.engine.read_only_store:
             path = self.engine.store.folder / "logs" / f"{node.stage.name}.log"
             path.parent.mkdir(exist_ok=True)
@@ -243,9 +249,9 @@ class BuildSession:
             error.log = str(path)
         return error
 
-    def _copy_out(self, edge: Edge, rebuilder: Rebuilder) -> Path:
+    def _copy_out(self, edge: StageOutput, rebuilder: Rebuilder) -> Path:
         tree, folder = rebuilder.output(edge), self.engine.store.scratch.new_path()
-        rebuilder.supply.fetch(tree)
+        rebuilder.fetcher.fetch(tree)
         write_tree(tree, self.engine.store.blobs, folder)
         return folder
 
@@ -258,10 +264,10 @@ class BuildSession:
     def _target_result(self, outcome: TargetOutcome, rebuilder: Rebuilder) -> TargetResult:
         plan = outcome.planned.plan
         extra = self._copy_out(plan.extra, rebuilder) if plan and plan.extra and outcome.succeeded else None
-        entry = summary.public(outcome.entry())
-        return TargetResult(entry["label"], outcome.status, entry, outcome.report, extra)
+        report = outcome.written or (outcome.report.to_json() if outcome.report else {})
+        return TargetResult(outcome.summary.label, outcome.status, outcome.summary.to_json(), report, extra)
 
-    def _stage_run(self, node: Node, done: Done) -> StageRun:
+    def _stage_run(self, node: StageNode, done: StageResult) -> StageRun:
         start = done.start - self._began if done.start else 0.0
         return StageRun(node.stage.name, tuple(node.labels), done.status, start, done.seconds)
 

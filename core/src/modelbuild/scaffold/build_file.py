@@ -14,18 +14,17 @@ import yaml
 
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.options import File
+from modelbuild.api.planning import Suggestion
 from modelbuild.base.stamps import BUILD_FILE, OUTPUT_FOLDER
 from modelbuild.load.labels import Label
 from modelbuild.plan import routes, sources
 from modelbuild.run.session import BuildSession
 
-_USUAL_BACKEND = "tflite"
 _SEARCH_DEPTH = 3
-_HEADER = "# Each target becomes an artifact in build-out/, checked against its source.\n"
-_SUGGESTIONS = """\
-    # quantization: dynamic           # `build plugins` lists every key
-    # check: {data: test.npz}         # real inputs; without them, seeded random ones
-"""
+# A folder with more entries holds data, and asking every importer about each would take long.
+_MOST_ENTRIES = 200
+_STYLE: dict[str, Any] = {"sort_keys": False, "allow_unicode": True, "width": 10_000}
+_HEADER = "# Each target becomes an artifact in build-out/. `build plugins` lists every key.\n"
 
 
 def write_build_file(session: BuildSession, models: Sequence[Path], backend: str | None) -> list[str]:
@@ -40,7 +39,7 @@ def write_build_file(session: BuildSession, models: Sequence[Path], backend: str
     targets: dict[str, str] = {}
     for path in models:
         name = _name(path, targets)
-        targets[name] = _yaml({name: _target(session, path, backend)}) + _SUGGESTIONS * (not targets)
+        targets[name] = _target(session, name, path, backend, is_first=not targets)
     workspace = session.engine.workspace
     is_root = workspace.root == Path.cwd()
     text = _HEADER + "workspace: {}  # marks the root, from which //labels start\n" * is_root
@@ -55,7 +54,8 @@ def _discover(session: BuildSession, path: Path, depth: int) -> Iterator[Path]:
         yield path
         return
     if depth and path.is_dir() and os.access(path, os.R_OK) and not (path / "pyvenv.cfg").exists():
-        for child in sorted(path.iterdir()):
+        children = sorted(path.iterdir())
+        for child in children if len(children) <= _MOST_ENTRIES or path == Path() else ():
             if child.name[0] != "." and child.name != OUTPUT_FOLDER and (child.is_file() or child.is_dir()):
                 yield from _discover(session, child, depth - 1)
 
@@ -70,12 +70,28 @@ def _name(path: Path, taken: dict[str, str]) -> str:
     return name
 
 
-def _target(session: BuildSession, path: Path, wanted: str | None) -> dict[str, Any]:
+def _target(session: BuildSession, name: str, path: Path, backend: str | None, *, is_first: bool) -> str:
+    offers = session.engine.registry.hook.modelbuild_suggest_keys(source=path)
+    suggestions: dict[str, Suggestion] = {}
+    for suggestion in sorted((each for offer in offers for each in offer), key=lambda s: not s.enabled):
+        suggestions.setdefault(suggestion.key, suggestion)
+    preferred = suggestions.pop("backend", Suggestion("backend", "tflite")).value
+    text = _yaml({name: _source_and_backend(session, path, backend, preferred)})
+    for each in suggestions.values():
+        if each.enabled or is_first:
+            entry = yaml.safe_dump({each.key: each.value}, default_flow_style=True, **_STYLE).strip()[1:-1]
+            comment = f"  # {' '.join(each.comment.split())}" if each.comment else ""
+            text += f"    {'' if each.enabled else '# '}{entry}{comment}\n"
+    return text
+
+
+def _source_and_backend(
+    session: BuildSession, path: Path, wanted: str | None, preferred: str
+) -> dict[str, Any]:
     registry = session.engine.registry
-    backends = registry.backends
     readings = sources.recognise_argument(registry, path)
-    for name in [wanted] if wanted else sorted(backends.entries, key=lambda name: name != _USUAL_BACKEND):
-        backend = backends.require(name)
+    for name in [wanted] if wanted else sorted(registry.backends.entries, key=lambda name: name != preferred):
+        backend = registry.backends.require(name)
         if route := routes.shortest(registry, readings, backend.formats):
             break
     else:
@@ -96,5 +112,5 @@ def _yaml(target: dict[str, Any]) -> str:
             return self.represent_sequence("tag:yaml.org,2002:seq", data, flow_style=True)
 
     Dumper.add_representer(list, Dumper.represent_list)
-    text = yaml.dump(target, Dumper=Dumper, sort_keys=False, allow_unicode=True, width=200)
+    text = yaml.dump(target, Dumper=Dumper, **_STYLE)
     return "".join(f"  {line}\n" for line in text.splitlines())

@@ -12,15 +12,18 @@ import marshal
 import os
 import sys
 
-from modelbuild.base.record import Record
-from modelbuild.base.stamps import confinement, import_path
+from modelbuild.base.record import CommandRecord
+from modelbuild.base.stamps import import_path, process_limits
+
+#: The module that the server has imported, and whose `main` carries out the build.
+BUILDER = "modelbuild.cli.handed_off"
 
 
-def hand_off(arguments: list[str], record: Record, stale: list[str]) -> int | None:
+def hand_off(arguments: list[str], record: CommandRecord, stale: list[str]) -> int | None:
     """The build's exit code, or None if this process has to do the build after all."""
     if sys.platform != "linux" or not record.server or sys.getfilesystemencoding() != "utf-8":
         return None
-    if record.confinement != confinement():
+    if record.process_limits != process_limits():
         return None
     connection = _socket.socket(_socket.AF_UNIX)
     handlers = {}
@@ -44,7 +47,9 @@ def hand_off(arguments: list[str], record: Record, stale: list[str]) -> int | No
             _signal.signal(number, handler)
 
 
-def _send_request(connection: _socket.socket, arguments: list[str], record: Record, stale: list[str]) -> None:
+def _send_request(
+    connection: _socket.socket, arguments: list[str], record: CommandRecord, stale: list[str]
+) -> None:
     umask = os.umask(0)
     os.umask(umask)
     process = (os.getcwd(), dict(os.environ), umask, import_path())
@@ -53,5 +58,5 @@ def _send_request(connection: _socket.socket, arguments: list[str], record: Reco
         details.seek(0)
         descriptors = b"".join(number.to_bytes(4, sys.byteorder) for number in (details.fileno(), 1, 2))
         connection.sendmsg(
-            [marshal.dumps({"build": True})], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)]
+            [marshal.dumps({"build": BUILDER})], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)]
         )

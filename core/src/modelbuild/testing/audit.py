@@ -79,7 +79,8 @@ class _Audit:
         for frame in _stack():
             stage = frame.f_locals.get("self") if frame.f_code.co_name == "run" else None
             if stage is not None and hasattr(type(stage), "consumes"):
-                declared = {"tools": list(stage.tools), "environment": list(stage.environment)}
+                tools = [tool for tool in (*stage.tools, *(stage.requires or ())) if isinstance(tool, str)]
+                declared = {"tools": tools, "environment": list(stage.environment)}
                 use |= {"stage": stage.name, **declared}
         os.write(self._uses, json.dumps(use).encode() + b"\n")
 

@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from modelbuild.plugins.distributions import canonical
 from modelbuild.testing.workspaces import Workspace
 
 _LABEL = "//:subject"
@@ -118,7 +119,7 @@ def _undeclared(uses: Sequence[Any], stages: Sequence[Any], search_path: Sequenc
             yield f"{fault} reads ${name}; list it in `environment`"
         elif kind == "module" and name not in own and not name.startswith(_NEED_NO_DECLARING):
             owners = _distributions_by_module((*search_path, *sys.path)).get(name)
-            if owners and owners.isdisjoint(map(_canonical, use["tools"])):
+            if owners and owners.isdisjoint(map(canonical, use["tools"])):
                 yield f"{fault} imports {name}; list `{min(owners)}` in `tools`"
 
 
@@ -128,12 +129,8 @@ def _distributions_by_module(search_path: tuple[str, ...]) -> dict[str, set[str]
     for distribution in importlib.metadata.distributions(path=list(search_path)):
         lines = (distribution.read_text("RECORD") or "").splitlines()
         for module in {re.split("[/.]", line, maxsplit=1)[0] for line in lines} - {""}:
-            found.setdefault(module, set()).add(_canonical(distribution.name))
+            found.setdefault(module, set()).add(canonical(distribution.name))
     return found
-
-
-def _canonical(name: str) -> str:
-    return re.sub("[-_.]+", "-", name).lower()
 
 
 def _options_outside_the_key(

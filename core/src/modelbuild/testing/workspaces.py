@@ -17,6 +17,8 @@ from typing import Any
 
 import yaml
 
+from modelbuild.api.notes import VERDICT_FIELD, Verdict
+
 
 @dataclass(frozen=True)
 class Build:
@@ -38,6 +40,9 @@ class Build:
         label = f"//{label}" if label.startswith(":") else label
         assert label in by_label, f"{label} was not part of the build:\n{self.stderr}"
         return by_label[label]
+
+    def verdict(self, label: str) -> Verdict:
+        return Verdict.from_json(self.target(label)[VERDICT_FIELD])
 
     def outputs(self, label: str) -> list[Path]:
         assert self.target(label)["outputs"], f"{label} has no artifact:\n{self.stderr}"

@@ -10,7 +10,6 @@ import pickle
 import shutil
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -21,12 +20,13 @@ from modelbuild.api.errors import BuildError, CheckError, UsageError, storage_er
 from modelbuild.api.execution import Blobs, Job, Outcome, Result
 from modelbuild.base.machine import cores
 from modelbuild.plugins.code import InstalledCode
-from modelbuild.store import upkeep
+from modelbuild.store import maintenance
 from modelbuild.store.blobs import store_tree, write_tree
 from modelbuild.store.scratch import remove
 from modelbuild.store.store import Store
 from modelbuild.tracker import Tracker
 from modelbuild.workers import wire
+from modelbuild.workers.processes import kill_group
 from modelbuild.workers.servers import Servers, user_variables
 
 #: In `Job.versions`, what marks a module's code, as against a distribution's version.
@@ -75,7 +75,7 @@ class ProcessExecutor:
             self._closed = True
             for connection, pid in self._connections.items():
                 if pid:
-                    wire.kill_group(pid)
+                    kill_group(pid)
                 with contextlib.suppress(OSError):
                     connection.shutdown(socket.SHUT_RDWR)
         self._servers.close()
@@ -111,7 +111,7 @@ class ProcessExecutor:
         finally:
             with self._lock:
                 if pid := self._connections.pop(connection):
-                    wire.kill_group(pid)
+                    kill_group(pid)
             connection.close()
         raise _ServerLost
 
@@ -145,7 +145,7 @@ class LocalExecutor:
                 module = name.removeprefix(CODE_PREFIX)
                 if self._code.digest(module) != wanted or not self._code.is_current([module]):
                     found.append(f"other {name}")
-            elif (actual := self._version(name)) != wanted:
+            elif (actual := self._code.tools.version(name)) != wanted:
                 found.append(f"{name} {actual}, not {wanted}")
         return found
 
@@ -159,12 +159,8 @@ class LocalExecutor:
     def close(self) -> None:
         self._processes.close()
         self._store.scratch.close()
-        upkeep.keep_to_limit(self._store, upkeep.size_limit())
+        maintenance.keep_to_limit(self._store, maintenance.size_limit())
         self._store.close()
-
-    def _version(self, tool: str) -> str:
-        python = f"{sys.version_info.major}.{sys.version_info.minor}"
-        return python if tool == "python" else self._code.distributions.version(tool)
 
 
 def _lay_out(job: Job, blobs: Blobs, folder: Path) -> dict[str, Path]:

@@ -26,11 +26,10 @@ from typing import Any, NoReturn
 
 from modelbuild.base.machine import memory_is_short
 from modelbuild.workers import stage_process, wire
-from modelbuild.workers.tether import die_with_parent
-from modelbuild.workers.wire import BUILDER
+from modelbuild.workers.processes import die_with_parent, kill_group
 
 _POLL_SECONDS = 1.0
-_LULL_SECONDS = 20.0
+_BRIEF_IDLE_SECONDS = 20.0
 # Other systems' libraries are not safe to use after a fork.
 _FORK_IS_SAFE = sys.platform == "linux"
 
@@ -78,14 +77,14 @@ class Server:
 
     def _should_retire(self, idle_seconds: float) -> bool:
         """Staying warm is not worth another program's running out of memory."""
-        return idle_seconds > self._idle_seconds or (idle_seconds > _LULL_SECONDS and memory_is_short())
+        return idle_seconds > self._idle_seconds or (idle_seconds > _BRIEF_IDLE_SECONDS and memory_is_short())
 
     def _step(self) -> bool:
         clients = {child.client: pid for pid, child in self._children.items() if child.client}
         ready = _readable([self._listener, self._wakeup[0], *clients], _POLL_SECONDS)
         # A client says nothing after its request, so a readable one has closed its end.
         for client in clients.keys() & set(ready):
-            wire.kill_group(clients[client])
+            kill_group(clients[client])
             client.close()
             self._children[clients[client]].client = None
         if self._wakeup[0] in ready:
@@ -108,7 +107,7 @@ class Server:
         if "run" in request:
             self._supervise(client, lambda: _run_stage(Path(request["run"]), client), request["run"])
         elif "build" in request:
-            self._supervise(client, lambda: importlib.import_module(BUILDER).main(descriptors), None)
+            self._supervise(client, lambda: sys.modules[request["build"]].main(descriptors), None)
         elif "import" in request:
             client.close()
             self._fork(lambda: self._become_server(descriptors[0], request))
@@ -123,12 +122,12 @@ class Server:
     def _supervise(self, client: socket.socket, work: Callable[[], int | None], folder: str | None) -> None:
         """Do work in a process that lives no longer than its client, or this server."""
 
-        def tethered() -> int | None:
+        def in_own_group() -> int | None:
             os.setpgid(0, 0)
             die_with_parent()
             return work()
 
-        pid = self._fork(tethered)
+        pid = self._fork(in_own_group)
         with contextlib.suppress(OSError):  # Both sides do it, so that neither can be too late.
             os.setpgid(pid, pid)
         self._children[pid] = _Child(client, folder)
@@ -158,7 +157,7 @@ class Server:
         with contextlib.suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                 if child := self._children.pop(ended[0], None):
-                    wire.kill_group(ended[0])
+                    kill_group(ended[0])
                     if child.client:
                         wire.send(child.client, exit=os.waitstatus_to_exitcode(ended[1]))
                         child.client.close()

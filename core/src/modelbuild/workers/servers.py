@@ -14,11 +14,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from modelbuild.api.errors import BuildError, UsageError
-from modelbuild.base.stamps import confinement, import_path
+from modelbuild.base.stamps import import_path, process_limits
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.store.blobs import data_digest
 from modelbuild.store.scratch import remove
 from modelbuild.workers import wire
+from modelbuild.workers.processes import kill_group
 
 _IDLE_SECONDS = 1800
 _STOP_SECONDS = 60
@@ -61,7 +62,12 @@ class Servers:
             sockets_folder(cache_dir) if warm else _runtime_folder() / f"once-{os.urandom(6).hex()}"
         )
         self._preload = ["modelbuild.api.hookspecs", *code.plugin_modules]
-        version = [import_path(), sorted(code.distributions.folders.values()), code.stamps(), confinement()]
+        version = [
+            import_path(),
+            sorted(code.distributions.folders.values()),
+            code.stamps(),
+            process_limits(),
+        ]
         self._variables = {
             name: value for name, value in os.environ.items() if name.startswith(_STARTUP_VARIABLES)
         }
@@ -90,16 +96,10 @@ class Servers:
             with contextlib.suppress(OSError):
                 self.connect(environment, preload).close()
 
-    def builder(self, *, start: bool) -> str:
-        """The socket of the server that takes over small rebuilds."""
-        if start:
-            self.prepare({}, [wire.BUILDER])
-        return str(self.path({}, [wire.BUILDER]))
-
     def close(self) -> None:
         if not self._warm:
             for pid in self._started:
-                wire.kill_group(pid)
+                kill_group(pid)
             remove(self._folder)
 
     def path(self, environment: Mapping[str, str], preload: Sequence[str]) -> Path:
@@ -156,7 +156,10 @@ class Servers:
 
 def user_variables() -> dict[str, str]:
     """Given anew to each stage, so that they do not tie a server to one shell."""
-    return {name: os.environ[name] for name in ("PATH", "HOME", "USER") if name in os.environ}
+    variables = {name: os.environ[name] for name in ("PATH", "HOME", "USER") if name in os.environ}
+    if folders := os.environ.get("PYTHONPATH"):
+        variables["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, folders.split(os.pathsep)))
+    return variables
 
 
 def shut_down(cache_dir: Path) -> int:

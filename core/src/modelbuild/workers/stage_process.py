@@ -12,6 +12,7 @@ import json
 import math
 import os
 import pickle
+import shlex
 import socket
 import sys
 import tempfile
@@ -33,6 +34,7 @@ class Specification(TypedDict):
     given_inputs: list[str]
     #: The workspace plugins to load, by the input that holds each.
     scripts: dict[str, PythonFile]
+    absent_tools: list[str]
     preload: tuple[str, ...]
     environment: dict[str, str]
     disabled_repairs: tuple[str, ...]
@@ -44,7 +46,10 @@ def main(folder: Path, client: socket.socket) -> None:
     _isolate(folder)
     spec: Specification
     spec, inputs, variables = pickle.loads((folder / "job").read_bytes())
-    os.environ.update(variables)
+    if "PYTHONPATH" not in spec["environment"]:
+        # The server's lists our own packages, which would break another Python that a stage calls.
+        os.environ.pop("PYTHONPATH", None)
+    os.environ.update({**variables, **spec["environment"]})
     context = Context(
         {name: inputs[name] for name in spec["given_inputs"]},
         folder / "output",
@@ -64,7 +69,7 @@ def main(folder: Path, client: socket.socket) -> None:
             traceback.print_exception(raised.__cause__)
     except BaseException as raised:
         traceback.print_exc()
-        error = _unexpected(raised, name, spec["plugin"])
+        error = _unexpected(raised, name, spec)
     sys.stdout.flush()
     sys.stderr.flush()
     failure = error and {**error.to_json(), "key": error.key, "exit_code": error.exit_code}
@@ -121,7 +126,14 @@ def _check_outputs(stage: Stage, output: Path, plugin: str | None) -> None:
         )
 
 
-def _unexpected(error: BaseException, stage: str, plugin: str | None) -> BuildError:
+def _unexpected(error: BaseException, stage: str, spec: Specification) -> BuildError:
+    if isinstance(error, ModuleNotFoundError) and (absent := spec["absent_tools"]):
+        module = (error.name or "").partition(".")[0]
+        wanted = [tool for tool in absent if tool.replace("-", "_") == module] or absent
+        message = (
+            f"{stage} needs {', '.join(f'`{tool}`' for tool in wanted)}, which is not installed ({error})"
+        )
+        return BuildError(message, hint=shlex.join(["pip", "install", *wanted]), code="missing_package")
     if isinstance(error, MemoryError):
         return BuildError(
             f"{stage} ran out of memory", hint="lower -j, or use a larger machine", code="out_of_memory"
@@ -130,7 +142,7 @@ def _unexpected(error: BaseException, stage: str, plugin: str | None) -> BuildEr
         return storage_error(error)
     return BuildError(
         f"{stage} failed: {type(error).__name__}: {error}",
-        hint=f"plugin `{plugin}` did not expect this; the log has the details",
+        hint=f"plugin `{spec['plugin']}` did not expect this; the log has the details",
         code="stage_exception",
     )
 

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import marshal
-import os
-import signal
 import socket
 from collections.abc import Iterator
 from typing import Any
-
-#: The module that carries out a `build` request.
-BUILDER = "modelbuild.cli.handed_off"
 
 
 def send(connection: socket.socket, **message: Any) -> None:
@@ -25,9 +20,3 @@ def receive(connection: socket.socket) -> Iterator[dict[str, Any]]:
     with connection.makefile("rb") as stream, contextlib.suppress(EOFError):
         while True:
             yield marshal.load(stream)
-
-
-def kill_group(leader: int) -> None:
-    """Kill a process and all that it started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)

@@ -7,7 +7,7 @@ from modelbuild.api.sizes import parse_size, size_text
 from modelbuild.base.terminal import print_json
 from modelbuild.cli.command import CoreCommand
 from modelbuild.run.session import BuildSession
-from modelbuild.store import upkeep
+from modelbuild.store import maintenance
 
 
 class Cache(CoreCommand):
@@ -27,16 +27,16 @@ class Cache(CoreCommand):
 
     def execute(self, session: BuildSession, arguments: Namespace) -> int:
         engine = session.engine
-        limit = upkeep.size_limit() if arguments.max_size is None else arguments.max_size
+        limit = maintenance.size_limit() if arguments.max_size is None else arguments.max_size
         if arguments.action == "stats":
-            figures = {**upkeep.stats(engine.read_only_store or engine.store), "limit_bytes": limit}
+            figures = {**maintenance.stats(engine.read_only_store or engine.store), "limit_bytes": limit}
         elif engine.read_only_store:
             message = f"cannot {arguments.action} {engine.cache_dir}, which cannot be written"
             raise BuildError(message, hint="run this as the cache's owner", code="io_error")
         elif arguments.action == "gc":
-            figures = upkeep.collect(engine.store, limit)
+            figures = maintenance.collect(engine.store, limit)
         else:
-            figures = upkeep.verify(engine.store)
+            figures = maintenance.verify(engine.store)
         if arguments.json:
             print_json({"ok": True, "folder": str(engine.cache_dir), **figures})
             return 0

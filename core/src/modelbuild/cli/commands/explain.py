@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelbuild.base.terminal import paint
-from modelbuild.cli.command import CoreCommand, conclude
+from modelbuild.cli.command import CoreCommand, end_command
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.sources import ARTIFACT_PREFIX
 from modelbuild.plan.target_plan import TargetPlan
-from modelbuild.run import notes
 from modelbuild.run.history import History
 from modelbuild.run.rebuilder import Rebuilder
+from modelbuild.run.report import error_for
 from modelbuild.run.scheduler import Task
 from modelbuild.run.session import BuildSession
 
@@ -34,15 +34,17 @@ class Explain(CoreCommand):
         plans = [target.plan for target in planned if target.plan]
         rebuilder = _looked_up(plans, session.rebuilder(), workspace)
         if not rebuilder.caches and any(_is_lost(plan, rebuilder, workspace) for plan in plans):
-            rebuilder = _looked_up(plans, dataclasses.replace(session.rebuilder(), wary=True), workspace)
+            rebuilder = _looked_up(
+                plans, dataclasses.replace(session.rebuilder(), verify_hits=True), workspace
+            )
         history = History(session.engine.store.database, workspace)
         targets = [_explain(plan, rebuilder, history) for plan in plans]
         errors = {target.label: target.error for target in planned}
         if arguments.json:
-            return conclude(errors, {"targets": targets})
+            return end_command(errors, {"targets": targets})
         for target in targets:
             print(paint("\n".join(_lines(target))))
-        return conclude(errors, None)
+        return end_command(errors, None)
 
 
 def _looked_up(plans: Sequence[TargetPlan], rebuilder: Rebuilder, workspace: Workspace) -> Rebuilder:
@@ -52,7 +54,7 @@ def _looked_up(plans: Sequence[TargetPlan], rebuilder: Rebuilder, workspace: Wor
             while isinstance(task := rebuilder.examine(node, offer=False), Task) and task.is_light:
                 task.run()
             if task is False and (error := rebuilder.by_node[node].outcome.error):
-                raise notes.error_for(error, node, workspace.shown)
+                raise error_for(error, node, workspace.shown)
     return rebuilder
 
 

@@ -18,11 +18,11 @@ class Init(CoreCommand):
     """
 
     name = "init"
-    example = "build init model.keras exported/saved_model\nbuild init --plugin acme"
+    example = "build init MODEL\nbuild init --plugin acme"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("models", nargs="*", metavar="MODEL", type=Path)
-        parser.add_argument("--backend", metavar="NAME", help="default: tflite")
+        parser.add_argument("--backend", metavar="NAME", help="default: the one that the plugins suggest")
         parser.add_argument(
             "--plugin", metavar="NAME", help="write a package with the backend NAME into NAME/"
         )

@@ -8,12 +8,12 @@ from typing import Any
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.base.stamps import BUILD_FILE
 from modelbuild.cli import drawings
-from modelbuild.cli.command import CoreCommand, conclude
+from modelbuild.cli.command import CoreCommand, end_command
 from modelbuild.cli.parser import add_tags_flag
 from modelbuild.engine import Engine
 from modelbuild.load.labels import Label, is_label, parse_label
 from modelbuild.load.workspace import Workspace
-from modelbuild.plan.planner import Planned
+from modelbuild.plan.planner import PlannedTarget
 from modelbuild.run.session import BuildSession
 
 
@@ -38,7 +38,7 @@ class Query(CoreCommand):
         labels = session.select(arguments.patterns or ["//..."], manual=arguments.manual)
         errors = dict(labels)
         # A plain listing plans nothing, so it works before the model files are there.
-        planned: dict[Label, Planned] = {}
+        planned: dict[Label, PlannedTarget] = {}
         if arguments.deps or arguments.rdeps or arguments.graph:
             planned = {target.label: target for target in session.planner().plan(labels)}
             errors = {label: target.error for label, target in planned.items()}
@@ -50,14 +50,14 @@ class Query(CoreCommand):
         plans = [plan for label in listed if (plan := planned[label].plan)] if arguments.graph else []
         drawing = drawings.STYLES[arguments.graph](plans, workspace.shown) if arguments.graph else None
         if arguments.json:
-            return conclude(errors, {"targets": rows, **({"graph": drawing} if drawing else {})})
+            return end_command(errors, {"targets": rows, **({"graph": drawing} if drawing else {})})
         if drawing is not None:
             print(drawing)
         else:
             for row in rows:
                 details = [row["backend"], ",".join(row["tags"])] if arguments.long else []
                 print(row["label"], *details, sep="\t")
-        return conclude(errors, None)
+        return end_command(errors, None)
 
 
 def _subject(text: str, workspace: Workspace) -> Label | str:
@@ -69,7 +69,7 @@ def _subject(text: str, workspace: Workspace) -> Label | str:
     raise UsageError(f"no such file: {text}", hint="give a file, a folder or a label", code="missing_file")
 
 
-def _depends(target: Planned | None, subject: Label | str, engine: Engine) -> bool:
+def _depends(target: PlannedTarget | None, subject: Label | str, engine: Engine) -> bool:
     while target:
         if isinstance(subject, Label):
             if target.label == subject:
@@ -82,7 +82,7 @@ def _depends(target: Planned | None, subject: Label | str, engine: Engine) -> bo
     return False
 
 
-def _files(target: Planned, engine: Engine) -> list[str]:
+def _files(target: PlannedTarget, engine: Engine) -> list[str]:
     """Its inputs, and the workspace's plugins that take part."""
     if not target.plan:
         return []
@@ -94,7 +94,7 @@ def _files(target: Planned, engine: Engine) -> list[str]:
     )
 
 
-def _describe(label: Label, planned: Planned | None, engine: Engine) -> dict[str, Any]:
+def _describe(label: Label, planned: PlannedTarget | None, engine: Engine) -> dict[str, Any]:
     workspace = engine.workspace
     target = workspace.target(label)
     backend = target.get("backend")

@@ -1,6 +1,8 @@
-"""Ties a process's life to its parent's, where the system allows that."""
+"""Making sure that processes end."""
 
+import contextlib
 import ctypes
+import os
 import signal
 import sys
 
@@ -12,3 +14,9 @@ _LIBC = ctypes.CDLL(None)
 def die_with_parent() -> None:
     if sys.platform == "linux":
         _LIBC.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def kill_group(leader: int) -> None:
+    """Kill a process and all that it started."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)

@@ -9,7 +9,7 @@ from modelbuild.store.blobs import BlobStore, read_pieces, tree_blobs
 from modelbuild.tracker import ChangedWhileRead, Snapshot
 
 
-class Supply:
+class Fetcher:
     def __init__(self, blobs: BlobStore, caches: Sequence[Cache]) -> None:
         self.blobs = blobs
         self._caches = caches

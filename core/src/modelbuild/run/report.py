@@ -1,0 +1,92 @@
+"""What a target's stages said, gathered into its report."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from modelbuild.api.errors import BuildError
+from modelbuild.api.notes import VERDICT_FIELD, Notes, RepairNote, Verdict
+from modelbuild.plan.graph import StageNode, StageOutput
+from modelbuild.plan.target_plan import TargetPlan
+from modelbuild.run.rebuilder import Rebuilder
+from modelbuild.store.blobs import tree_digest
+
+REPORT_VERSION = 1
+_NO_CHECK = Verdict("unchecked", reason="no plugin checks it")
+NOT_BUILT = Verdict("unchecked", reason="it was not built")
+
+Shown = Callable[[Path | str], str]
+
+
+@dataclass(frozen=True)
+class Report:
+    """`<name>.report.json`, but for its list of artifacts. It holds no time, and no path of this machine."""
+
+    label: str
+    backend: str
+    verdict: Verdict
+    notes: Notes = field(default_factory=Notes)
+    #: The digest of each of the user's files.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    tools: Mapping[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        own = {"version": REPORT_VERSION, "label": self.label, "backend": self.backend}
+        own |= said(self.verdict, self.notes)
+        return {**own, **self.notes.records, **own, "sources": self.sources, "tools": self.tools}
+
+
+def said(verdict: Verdict, notes: Notes) -> dict[str, Any]:
+    """The fields that a report and a target's object in `--json` have in common."""
+    data = notes.to_json()
+    return {VERDICT_FIELD: verdict.to_json()} | {key: data[key] for key in ("repairs", "warnings", "remarks")}
+
+
+def gather(plan: TargetPlan, rebuilder: Rebuilder, shown: Shown) -> Report:
+    results = {node: rebuilder.by_node[node] for node in plan.own_nodes if node in rebuilder.by_node}
+    records, warnings = dict(plan.records), list(plan.warnings)
+    remarks: list[str] = []
+    repairs: list[RepairNote] = []
+    tools: dict[str, str] = {}
+    for node, result in results.items():
+        notes = result.notes
+        tools.update(rebuilder.manifest_of[node].tools)
+        warnings += [with_real_paths(text, node, shown) for text in notes.warnings]
+        remarks += [with_real_paths(text, node, shown) for text in notes.remarks]
+        repairs += [RepairNote(r.name, with_real_paths(r.message, node, shown)) for r in notes.repairs]
+        for key, value in notes.records.items():
+            merge = isinstance(value, dict) and isinstance(records.get(key), dict)
+            records[key] = {**records[key], **value} if merge else value
+    recorded = records.pop(VERDICT_FIELD, None)
+    if isinstance(recorded, dict) and "status" in recorded:
+        verdict = Verdict.from_json(recorded)
+    else:
+        finished = all(node in results and not results[node].outcome.error for node in plan.own_nodes)
+        verdict = _NO_CHECK if finished else NOT_BUILT
+    merged = Notes([*dict.fromkeys(warnings)], [*dict.fromkeys(remarks)], [*dict.fromkeys(repairs)], records)
+    sources = {shown(each.named or each.root): tree_digest(each.tree) for each in plan.snapshots if each.tree}
+    return Report(plan.label, plan.backend.name, verdict, merged, sources, dict(sorted(tools.items())))
+
+
+def with_real_paths(text: str, node: StageNode, shown: Shown) -> str:
+    """A stage knows its inputs by name only; this puts the user's paths in their place."""
+
+    def path(match: re.Match[str]) -> str:
+        source = node.inputs.get(match[1])
+        if source is None:
+            return match[2].lstrip("/") or match[1]
+        if isinstance(source, StageOutput):
+            return f"the output of {source.stage.name}" + match[2].replace("/", ": ", 1)
+        return shown(f"{source.root}{match[2]}")
+
+    return re.sub(r"<input ([^<>]+)>(/?)", path, text) if "<input " in text else text
+
+
+def error_for(error: BuildError, node: StageNode, shown: Shown) -> BuildError:
+    """A copy of a stage's error, to be given one target's place and log."""
+    message, hint = (with_real_paths(text or "", node, shown) for text in (error.message, error.hint))
+    return type(error)(message, hint=hint or None, code=error.code, key=error.key)
