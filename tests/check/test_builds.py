@@ -1,6 +1,7 @@
 """Checks as BUILD.yaml declares them, on the toy backend."""
 
 import dataclasses
+import hashlib
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from modelbuild.testing import Workspace
 MODEL = interface(x=(None, 4))
 X = np.random.default_rng(0).normal(size=(20, 4))
 FLIP = {"then": "out['y'] = out['y'][:, ::-1]"}
+COMPILED = {"source": "double.toy", "backend": "vendor", "options": {"quantized": True}}
 SAMPLES = """
 import numpy as np
 def samples():
@@ -42,6 +44,13 @@ TARGETS = {
     "custom_op": {"source": "double.toy", "options": {"then": "raise CannotRun('it has a custom op')"}},
     "opaque": {"source": "double.toy", "backend": "opaque", "check": {"max_size": "1kB"}},
     "opaque_large": {"source": "double.toy", "backend": "opaque", "check": {"max_size": 999}},
+    "unapplied": {"source": "random.toy", "check": {"min_accuracy": 0.999, "max_size": "1kB"}},
+    "no_arena": {"source": "double.toy", "check": {"max_arena": "1kB"}},
+    "compiled": {**COMPILED, "check": {"max_size": 2000, "max_arena": 300}},
+    "compiled_large": {**COMPILED, "check": {"max_size": 1999}},
+    "compiled_hungry": {**COMPILED, "check": {"max_arena": 299}},
+    "compiled_wrong": {**COMPILED, "options": FLIP},
+    "compiled_off": {**COMPILED, "check": False},
 }
 
 
@@ -135,6 +144,39 @@ def test_what_cannot_be_run_is_unchecked_with_a_warning(build, label, reason):
 
 def test_size_is_enforced_without_a_runner(build):
     assert "(1,000 bytes), over max_size" in build.target("//:opaque_large")["error"]["message"]
+
+
+@pytest.mark.parametrize(("label", "limit"), [("//:unapplied", "min_accuracy"), ("//:no_arena", "max_arena")])
+def test_a_limit_that_could_not_be_applied_is_named(build, label, limit):
+    target = build.target(label)
+    assert (target["status"], target["check"]["status"]) == ("built", "unchecked")
+    assert target["check"]["unapplied_limits"] == [limit]
+    assert f"not applied: `{limit}`" in build.stderr
+
+
+def test_the_model_before_a_vendors_compiler_is_checked_and_what_ships_is_measured(build):
+    report = build.report("//:compiled")
+    digest = hashlib.sha256(build.outputs("//:right")[0].read_bytes()).hexdigest()
+    checked = {"stage": "toy.export", "file": "model.toy", "sha256": digest, "then": ["vendor.compile"]}
+    assert (report["check"]["status"], report["check"]["checked"]) == ("passed", checked)
+    assert f"checked model.toy of toy.export (sha256 {digest[:12]}), before vendor.compile" in build.stderr
+    assert report["size"] == build.report("//:compiled_off")["size"] == 2000
+    assert "(2,000 bytes), over max_size" in build.target("//:compiled_large")["error"]["message"]
+    assert "(300 bytes), over max_arena" in build.target("//:compiled_hungry")["error"]["message"]
+
+
+def test_a_vendors_compiler_never_gets_a_wrong_model(build):
+    assert build.target("//:compiled_wrong")["check"]["status"] == "failed"
+    compiled = [stage["targets"] for stage in build.json["stages"] if stage["name"] == "vendor.compile"]
+    assert compiled
+    assert not any("//:compiled_wrong" in targets for targets in compiled)
+
+
+def test_run_calls_the_checked_model_and_says_so(workspace):
+    np.savez(workspace.root / "in.npz", x=np.ones((1, 4)))
+    done = set_up(workspace, {"t": COMPILED}).command("run", "//:t", "--inputs", "in.npz")
+    assert "2 2 2 2" in done.stdout
+    assert "ran the checked model, from toy.export, and not the artifact" in done.stderr
 
 
 def test_changing_a_limit_reruns_only_the_comparison(workspace):

@@ -60,7 +60,7 @@ def int8(function, step):
 @pytest.mark.parametrize("data", [None, {"x": X}, {"x": np.abs(X[:1])}], ids=["random", "data", "one"])
 def test_rounding_alone_passes(function, data):
     result = verdict(MODEL, function, exactly(function), data)
-    assert result.figures["status"] == "passed", messages(result)
+    assert result.verdict.status == "passed", messages(result)
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_rounding_alone_passes(function, data):
 def test_a_wrong_float_artifact_fails(wrong, words):
     result = verdict(MODEL, dense, wrong)
     assert words in messages(result)
-    json.dumps(result.figures, allow_nan=False)
+    json.dumps(result.verdict.to_json(), allow_nan=False)
 
 
 @pytest.mark.parametrize("coordinate", [640, 1e7])
@@ -126,7 +126,7 @@ def test_a_float16_source_is_held_to_float16():
     ],
 )
 def test_every_type_and_shape_is_compared(spec, right, wrong):
-    assert verdict(interface(x=spec), right, right).figures["status"] == "passed"
+    assert verdict(interface(x=spec), right, right).verdict.status == "passed"
     assert not verdict(interface(x=spec), right, wrong).passed
 
 
@@ -158,9 +158,9 @@ def test_indices_keep_to_their_bounds_and_calls_that_the_source_rejects_are_left
     ],
 )
 def test_what_random_inputs_cannot_show_is_unchecked(source, reason):
-    figures = verdict(MODEL, source, source).figures
-    assert figures["status"] == "unchecked"
-    assert reason in figures["reason"]
+    result = verdict(MODEL, source, source).verdict
+    assert result.status == "unchecked"
+    assert reason in result.reason
 
 
 def test_data_that_the_source_rejects_is_an_error():
@@ -242,7 +242,7 @@ def test_a_quantized_artifact_may_select_a_few_other_items():
         return x[np.round(x, 1) > 0.3]
 
     result = check(rounded)
-    assert result.figures["status"] == "passed"
+    assert result.verdict.status == "passed"
     assert "another length than the source's" in result.warnings[0]
     assert "has shape" in messages(check(rounded, quantized=False))
     assert "has shape" in messages(check(rounded, max_error=1))
@@ -260,6 +260,20 @@ def test_max_error_replaces_the_default_verdict():
     assert messages(failed) == "output `y` has error 0.05 in channel 1 of 4, over max_error 0.025"
     assert (failed.miss, failed.failures[0].key) == (pytest.approx(2), "check.max_error")
     assert not verdict(MODEL, lambda x: x, lambda x: x * np.nan, max_error=1e9).passed
+
+
+def test_min_cosine_judges_the_direction_of_each_row():
+    def check(artifact, **limits):
+        return verdict(MODEL, lambda x: x, artifact, {"x": np.eye(4)}, quantized=True, **limits)
+
+    def turned(x):
+        return 0.8 * x + 0.6 * np.roll(x, 1, axis=1)
+
+    assert check(lambda x: 3 * x, min_cosine=0.9999).passed
+    assert check(turned, min_cosine=0.79).cosine == pytest.approx(0.8)
+    assert "mean cosine of 0.8 with the source's, under min_cosine 0.81" in messages(
+        check(turned, min_cosine=0.81)
+    )
 
 
 def test_a_size_limit_leaves_the_default_verdict_in_force():
@@ -320,7 +334,7 @@ def test_labels_go_to_the_output_that_they_fit_or_that_is_named():
 @pytest.mark.parametrize(
     ("extras", "cause"),
     [
-        ({"y": CLASSES}, "needs samples with `labels`; they have `y`"),
+        ({"kind": CLASSES}, "needs samples with `labels`; they have `kind`"),
         ({"labels": CLASSES + 1}, "classes 0 to 3, and a label is 4"),
         ({"labels": X > 0}, "not one-hot"),
         ({"labels": CLASSES.astype(str)}, "holds numbers"),

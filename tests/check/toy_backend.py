@@ -58,6 +58,18 @@ class ExportOpaque(Exporter):
         (context.output / "model.bin").write_bytes(bytes(1000))
 
 
+@dataclass(frozen=True)
+class Compile(Exporter):
+    name = "vendor.compile"
+    consumes, produces = "toy.model", "vendor.model"
+    writes = ("model.npu",)
+    after_check = True
+
+    def run(self, context):
+        (context.output / "model.npu").write_bytes(bytes(2000))
+        dataclasses.replace(Interface.read(context.input), details={"arena_bytes": 300}).write(context.output)
+
+
 class Loaded(LoadedModel):
     def __init__(self, steps):
         self.steps = steps
@@ -112,7 +124,7 @@ def modelbuild_importers():
 
 @hookimpl
 def modelbuild_backends():
-    return [Backend("toy", [Export]), Backend("opaque", [ExportOpaque])]
+    return [Backend("toy", [Export]), Backend("opaque", [ExportOpaque]), Backend("vendor", [Export, Compile])]
 
 
 @hookimpl

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from modelbuild import Output, Plan
+from modelbuild import Output, Plan, Verdict
 from modelbuild_check.settings import Check
-from modelbuild_check.stages import Compare, Describe, Samples, Split
+from modelbuild_check.stages import Compare, Describe, Samples, Shipped, Split
+from modelbuild_check.subject import Subject
 from modelbuild_data import plan_data
 
 #: The format of a `samples` folder that calibrated the model, and that a check falls back on.
 CALIBRATION_SAMPLES = "samples.calibration"
+#: Backends wrap this format as it is. One that starts from an earlier format converts it, so to check
+#: its input would prove nothing of its artifact.
+_PACKAGED_FORMAT = "tflite.model"
 
 
 def check_settings(plan: Plan) -> Check | None:
@@ -28,42 +32,51 @@ def plan_tuning_samples(plan: Plan) -> Output:
     return plan.add(Split(), **inputs).select("tuning")
 
 
-def plan_check(plan: Plan) -> None:
-    inputs = artifact_inputs(plan)
-    shipped = next((name for name in plan.model.stage.writes if name.startswith("model.")), "model.*")
-    settings = check_settings(plan)
+def plan_check(plan: Plan, *, is_last: bool) -> Output | None:
+    """Judge the checked model. Unless `is_last`, a vendor's compiler is still to come."""
+    model, settings = checked_model(plan), check_settings(plan)
+    ships = is_last and model == plan.model
+    subject = Subject.of(model, ships=ships)
+    inputs = model_inputs(plan, model)
     if settings is None and not has_interface(plan):
-        plan.record("check", {"status": "off"})
-        return
+        plan.set_verdict(Verdict("off"))
+        return None
     if settings is None:
-        plan.add(Describe(shipped), **inputs)
-        return
-    if not has_interface(plan):
-        reason = (
-            f"{plan.imported.stage.name} does not list interface.json in `writes`, so its inputs are unknown"
-        )
-        plan.record("check", {"status": "unchecked", "reason": reason})
-        if settings.max_size:
-            plan.add(Compare(shipped, settings.limits(), reason), **inputs)
-        return
-
-    split = _planned(plan, Split.produces)
-    samples = split.select("verdict") if split else plan_samples(plan, settings)
-    results = plan.run(plan.model, samples)
-    reference = results and plan.run_reference(samples)
-    unchecked = None
-    if results and reference:
-        inputs |= {"samples": samples, "reference": reference, "results": results, **_clues(plan)}
+        verdict = plan.add(Describe(subject), **inputs)
     else:
-        unchecked = (
-            "nothing can run the source" if results else f"backend `{plan.backend.name}` has no runner"
-        )
-    plan.add(Compare(shipped, settings.limits(), unchecked), **inputs)
+        unchecked = _why_unchecked(plan, model)
+        if unchecked and not has_interface(plan) and not settings.names():
+            plan.set_verdict(Verdict("unchecked", reason=unchecked))
+            return None
+        runs = {} if unchecked else _plan_runs(plan, model, settings)
+        unchecked = unchecked or (None if runs else "nothing can run the source")
+        verdict = plan.add(Compare(subject, settings.limits(), unchecked), **inputs, **runs)
+    if is_last and not ships:
+        plan_shipping(plan)
+    # The compiler then waits for the verdict, but does not rerun when only its figures change.
+    return verdict.select("interface.json")
 
 
-def artifact_inputs(plan: Plan) -> dict[str, Output]:
-    """The artifact, and the interface that describes it unless it has its own."""
-    return {"model": plan.model} | ({"interface": _interface(plan)} if has_interface(plan) else {})
+def plan_shipping(plan: Plan) -> None:
+    """Measure an artifact that was made from the checked model."""
+    if verdict := _planned(plan, Describe.produces):
+        settings = check_settings(plan) or Check()
+        later = tuple(model.stage.name for model in plan.chain[plan.chain.index(checked_model(plan)) + 1 :])
+        stage = Shipped(Subject.of(plan.model, ships=True), settings.limits(), later)
+        plan.add(stage, model=plan.model, verdict=verdict, interface=verdict.select("interface.json"))
+
+
+def checked_model(plan: Plan) -> Output:
+    """`plan.checked` or, if nothing can run that, the flatbuffer that was packaged into it."""
+    if plan.can_run(plan.checked):
+        return plan.checked
+    earlier = reversed(plan.chain[: plan.chain.index(plan.checked)])
+    return next((model for model in earlier if model.format == _PACKAGED_FORMAT), plan.checked)
+
+
+def model_inputs(plan: Plan, model: Output) -> dict[str, Output]:
+    """A model, and the interface that describes it unless it has its own."""
+    return {"model": model} | ({"interface": _interface(plan)} if has_interface(plan) else {})
 
 
 def has_interface(plan: Plan) -> bool:
@@ -79,6 +92,25 @@ def plan_samples(plan: Plan, settings: Check) -> Output:
     if calibration := _planned(plan, CALIBRATION_SAMPLES):
         inputs["calibration"] = calibration
     return plan.add(Samples(), **inputs)
+
+
+def _why_unchecked(plan: Plan, model: Output) -> str | None:
+    if not has_interface(plan):
+        return (
+            f"{plan.imported.stage.name} does not list interface.json in `writes`, so its inputs are unknown"
+        )
+    return None if plan.can_run(model) else f"backend `{plan.backend.name}` has no runner"
+
+
+def _plan_runs(plan: Plan, model: Output, settings: Check) -> dict[str, Output]:
+    """The inputs of the comparison, or none if nothing can run the source."""
+    split = _planned(plan, Split.produces)
+    samples = split.select("verdict") if split else plan_samples(plan, settings)
+    reference = plan.run_reference(samples)
+    results = reference and plan.run(model, samples)
+    if not (reference and results):
+        return {}
+    return {"samples": samples, "reference": reference, "results": results, **_clues(plan)}
 
 
 def _clues(plan: Plan) -> dict[str, Output]:

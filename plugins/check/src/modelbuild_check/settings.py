@@ -11,6 +11,10 @@ from modelbuild_check.sizes import Size
 from modelbuild_data import SampleSource
 
 
+def is_limit(key: str) -> bool:
+    return key.startswith(("max_", "min_"))
+
+
 @dataclass(frozen=True)
 class Check:
     """The samples on which an artifact is compared with its source, and the limits that it must meet."""
@@ -25,7 +29,10 @@ class Check:
     metric: PythonFile | None = option(
         None, "`file.py:function`, given outputs and samples. Replaces top-1 accuracy; higher is better."
     )
-    output: str | None = option(None, "The output that `labels` are for, if several could be.")
+    output: str | None = option(None, "The output that `labels` and `min_cosine` are for.")
+    min_cosine: float | None = option(None, "For embeddings: the least mean cosine with the source's.")
+    max_arena: Size | None = option(None, "The most working memory that it may need on a microcontroller.")
+    probes: bool = option(True, "Also try inputs that are chosen to reach rare faults, such as large ones.")
 
     def __post_init__(self) -> None:
         if self.metric and self.metric.attribute is None:
@@ -36,6 +43,8 @@ class Check:
             raise UsageError(
                 f"`max_error` is {self.max_error:g}", hint="write a number from 0 up, such as 0.01"
             )
+        if self.min_cosine is not None and not -1 <= self.min_cosine <= 1:
+            raise UsageError(f"`min_cosine` is {self.min_cosine:g}", hint="write a cosine, such as 0.99")
         for name in ("min_accuracy", "max_accuracy_drop"):
             limit = getattr(self, name)
             if limit is not None and not (math.isfinite(limit) if self.metric else 0 <= limit <= 1):
@@ -49,7 +58,11 @@ class Check:
 
     @property
     def has_quality_limit(self) -> bool:
-        return self.has_accuracy_limit or self.max_error is not None
+        return self.has_accuracy_limit or self.max_error is not None or self.min_cosine is not None
+
+    def names(self) -> list[str]:
+        """The limits that are set."""
+        return [name for name, value in vars(self).items() if is_limit(name) and value is not None]
 
     def limits(self) -> Check:
         """All but the data, for a stage that judges samples which another has read."""

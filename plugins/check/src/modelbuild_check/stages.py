@@ -6,9 +6,9 @@ import dataclasses
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from modelbuild import Context, Stage
+from modelbuild import Context, Stage, Verdict
 from modelbuild_check.settings import Check
-from modelbuild_check.sizes import bytes_on_disk
+from modelbuild_check.subject import Artifact, Subject
 from modelbuild_data import SampleSource
 
 if TYPE_CHECKING:
@@ -64,26 +64,27 @@ class Describe(NumPyStage):
     """Report the inputs, outputs and size of an artifact whose check is off."""
 
     name = "check.describe"
+    produces = "check.verdict"
+    writes = ("interface.json",)
 
-    #: A pattern for the entries of the artifact's folder that count towards its size, unless the
-    #: interface lists them in `details.shipped`.
-    shipped: str
+    subject: Subject
 
     def run(self, context: Context) -> None:
         self._describe(context)
-        context.record("check", {"status": "off"})
+        context.set_verdict(Verdict("off"))
 
-    def _describe(self, context: Context) -> tuple[Interface, int]:
-        interface = artifact_interface(context)
-        shipped = [context.input / name for name in interface.details.get("shipped", ())]
-        size = sum(map(bytes_on_disk, shipped or context.input.glob(self.shipped)))
+    def _describe(self, context: Context) -> Artifact:
+        artifact = self.subject.measure(context.input, artifact_interface(context))
+        interface = artifact.interface
+        dataclasses.replace(interface, details={}).write(context.output)
         if interface.signatures:
             default = dataclasses.asdict(interface.signature())
             context.record("inputs", default["inputs"])
             context.record("outputs", default["outputs"])
             context.record("signatures", interface.to_json()["signatures"])
-        context.record("size", size)
-        return interface, size
+        if artifact.footprint:
+            context.record("size", artifact.footprint.size)
+        return artifact
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,23 @@ class Compare(Describe):
     def run(self, context: Context) -> None:
         from modelbuild_check.conclusion import conclude
 
-        interface, size = self._describe(context)
-        conclude(context, self.limits, interface, size, self.unchecked)
+        conclude(context, self.limits, self._describe(context), self.unchecked)
+
+
+@dataclass(frozen=True)
+class Shipped(Describe):
+    """Hold what was made from the checked model to the limits on size, and say which file was checked."""
+
+    name = "check.shipped"
+
+    limits: Check
+    #: The stages that ran after the checked model's.
+    later: tuple[str, ...]
+
+    def run(self, context: Context) -> None:
+        from modelbuild_check.conclusion import conclude_shipped
+
+        conclude_shipped(context, self.limits, self._describe(context), self.later)
 
 
 def artifact_interface(context: Context) -> Interface:

@@ -82,8 +82,8 @@ class CallWriter:
 
 
 def read_header(folder: Path) -> dict[str, Any]:
-    """The `count` of calls, and whatever else the writer said about them."""
-    return read_versioned(folder / "header.json", VERSION)
+    """The `count` of calls, and whatever else the writer said of them. The file may stand for its folder."""
+    return read_versioned(folder / "header.json" if folder.is_dir() else folder, VERSION)
 
 
 def read_calls(folder: Path) -> Iterator[Call]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from modelbuild import Command, Context, Output, Plan, Session, print_json
 from modelbuild_check.commands.rows import FIGURES, HEADER, Row
 from modelbuild_check.commands.saving import write_file
+from modelbuild_check.commands.targets import StandIns
 from modelbuild_check.commands.terminal import print_table
 from modelbuild_check.planning import check_settings, has_interface, plan_samples
 from modelbuild_check.settings import Check
@@ -57,7 +58,9 @@ class CompareCommand(Command):
         parser.set_defaults(keep_going=True)
 
     def run(self, session: Session, arguments: Namespace) -> int:
-        result = session.build(arguments.patterns, _plan_timing)
+        stand_ins = StandIns()
+        result = session.build(arguments.patterns, lambda plan: _plan_timing(plan, stand_ins))
+        stand_ins.tell("error, accuracy and latency are of")
         rows = [Row.of(target) for target in result.targets]
         if arguments.html:
             from modelbuild_check.commands.page import page
@@ -71,10 +74,10 @@ class CompareCommand(Command):
         return result.exit_code
 
 
-def _plan_timing(plan: Plan) -> Output | None:
+def _plan_timing(plan: Plan, stand_ins: StandIns) -> Output | None:
     if not has_interface(plan):
         return None
     samples = plan.add(Timing(), samples=plan_samples(plan, check_settings(plan) or Check()))
-    if results := plan.run(plan.model, samples):
+    if results := plan.run(stand_ins.model_to_run(plan), samples):
         plan.always_run(results)
     return results

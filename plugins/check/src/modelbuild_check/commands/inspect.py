@@ -11,7 +11,7 @@ from modelbuild import Command, Output, Plan, Session, print_json, size_text
 from modelbuild_check.commands.targets import build_one, failure_json, is_label
 from modelbuild_check.commands.terminal import print_table, printable
 from modelbuild_check.sizes import bytes_on_disk
-from modelbuild_check.wording import counted, shape_text
+from modelbuild_formats import counted, shape_text
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace

@@ -11,7 +11,7 @@ from modelbuild import StageRun, size_text
 from modelbuild_check.commands.markup import Markup, element
 from modelbuild_check.commands.plots import Axis, Bar, Point, bars, scatter
 from modelbuild_check.commands.rows import FIGURES, HEADER, Row, duration_text
-from modelbuild_check.wording import counted
+from modelbuild_formats import counted
 
 _HEAD = """<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">

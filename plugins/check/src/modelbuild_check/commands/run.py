@@ -10,15 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 from modelbuild import BuildError, Command, Context, File, Output, Plan, Session, UsageError, print_json
 from modelbuild_check.commands.saving import write_file
-from modelbuild_check.commands.targets import build_one, failure_json
+from modelbuild_check.commands.targets import StandIns, build_one, failure_json
 from modelbuild_check.commands.terminal import print_table
-from modelbuild_check.planning import artifact_inputs
+from modelbuild_check.planning import model_inputs
 from modelbuild_check.stages import NumPyStage, artifact_interface
-from modelbuild_check.wording import gist, shape_text
-from modelbuild_formats import Call, CallWriter, Interface, read_calls, read_header
+from modelbuild_formats import Call, CallsHeader, CallWriter, Interface, gist, read_calls, shape_text
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
+
+
+@dataclass(frozen=True)
+class _Request(CallsHeader):
+    #: Why the inputs were refused.
+    refusal: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -77,27 +82,27 @@ class Outputs(NumPyStage):
     name = "check.outputs"
 
     def run(self, context: Context) -> None:
-        request = read_header(context.inputs["samples"])
+        request = _Request.read(context.inputs["samples"])
         try:
-            told = {"error": request["refusal"]} if "refusal" in request else self._write(context, request)
+            told = {"error": request.refusal} if request.refusal else self._write(context, request)
         except BuildError as error:
             told = {"error": _to_json(error)}
         (context.output / "call.json").write_text(json.dumps(told))
 
-    def _write(self, context: Context, request: dict[str, Any]) -> dict[str, Any]:
+    def _write(self, context: Context, request: _Request) -> dict[str, Any]:
         from modelbuild_check.samples.whole import describe, write_npz
 
         results = context.inputs["results"]
-        header = read_header(results)
-        if reason := header.get("unchecked"):
+        header = CallsHeader.read(results)
+        if reason := header.unchecked:
             hint = "run it in the app that it is for"
             raise BuildError(f"the artifact cannot run here: {reason}", hint=hint, code="cannot_run")
-        if failure := header.get("errors", {}).get("0"):
+        if failure := header.errors.get("0"):
             hint = "give inputs that the model accepts"
             raise BuildError(
                 f"the artifact fails on these inputs: {gist(failure)}", hint=hint, code="run_failed"
             )
-        if request["record_costs"]:
+        if request.record_costs:
             if not (results / "costs.json").exists():
                 raise UsageError("this backend's runner records no costs", hint="leave out --record-costs")
             shutil.copyfile(results / "costs.json", context.output / "costs.json")
@@ -152,7 +157,10 @@ class RunCommand(Command):
             and arguments.inputs.resolve() == arguments.outputs.resolve()
         ):
             raise UsageError("--outputs would overwrite --inputs", hint="name another file")
-        result, folder = build_one(session, arguments.label, lambda plan: _plan_call(plan, arguments))
+        stand_ins = StandIns()
+        result, folder = build_one(
+            session, arguments.label, lambda plan: _plan_call(plan, arguments, stand_ins)
+        )
         if result.exit_code:
             if arguments.json:
                 print_json(failure_json(result))
@@ -171,18 +179,22 @@ class RunCommand(Command):
         for name, destination in (("outputs.npz", arguments.outputs), ("costs.json", arguments.record_costs)):
             if destination:
                 write_file(destination, (folder / name).read_bytes())
+        stand_ins.tell("ran")
         if arguments.json:
-            print_json({"ok": True, **call})
+            print_json({"ok": True, **call, "stand_in": next(iter(stand_ins.stages.values()), None)})
         else:
             print_table(_row(name, output) for name, output in call["outputs"].items())
         return 0
 
 
-def _plan_call(plan: Plan, arguments: Namespace) -> Output | None:
+def _plan_call(plan: Plan, arguments: Namespace, stand_ins: StandIns) -> Output | None:
     file = File(arguments.inputs.absolute()) if arguments.inputs else None
     measures = arguments.record_costs is not None
-    samples = plan.add(Inputs(file, arguments.signature, arguments.raw, measures), **artifact_inputs(plan))
-    results = plan.run(plan.model, samples)
+    model = stand_ins.model_to_run(plan)
+    samples = plan.add(
+        Inputs(file, arguments.signature, arguments.raw, measures), **model_inputs(plan, model)
+    )
+    results = plan.run(model, samples)
     if results is None:
         return None
     plan.always_run(results)  # The model may be random, and costs are measured.

@@ -2,10 +2,30 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from modelbuild import BuildResult, Output, Plan, Session, UsageError
+from modelbuild_check.planning import checked_model
+
+
+class StandIns:
+    """The targets whose artifact cannot run here, so that a command runs the checked model."""
+
+    def __init__(self) -> None:
+        #: The stage that wrote that model, by label.
+        self.stages: dict[str, str] = {}
+
+    def model_to_run(self, plan: Plan) -> Output:
+        model = checked_model(plan)
+        if model != plan.model:
+            self.stages[plan.label] = model.stage.name
+        return model
+
+    def tell(self, verb: str) -> None:
+        for label, stage in self.stages.items():
+            print(f"{label}: {verb} the checked model, from {stage}, and not the artifact", file=sys.stderr)
 
 
 def is_label(text: str) -> bool:

@@ -8,13 +8,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from modelbuild import Context
-from modelbuild_check.samples.folder import Batch, read_batches, write_batches
+from modelbuild_check.samples.folder import Batch, SamplesHeader, read_batches, write_batches
 from modelbuild_check.samples.given import given_batches
 from modelbuild_check.samples.made_up import random_batches
 from modelbuild_check.samples.variants import with_variants
-from modelbuild_check.wording import counted, listed
 from modelbuild_data import SampleSource
-from modelbuild_formats import Interface, read_header
+from modelbuild_formats import Interface, counted, listed
 
 __all__ = ["write_calibration", "write_check_samples"]
 
@@ -30,13 +29,13 @@ def write_calibration(source: SampleSource, interface: Interface, context: Conte
     """Fill a stage's output with calibration samples. Errors point at the target's `key`."""
     batches = given_batches(source, interface, context.inputs, "calibration", key)
     write_batches(context.output, interface, batches)
-    header = read_header(context.output)
-    if zeros := [name for name, bounds in header["ranges"].items() if not any(bounds)]:
+    header = SamplesHeader.read(context.output)
+    if zeros := [name for name, bounds in header.ranges.items() if not any(bounds)]:
         context.warn(
             f"calibration gives only zeros for {listed(zeros)}, and so no range; "
             "give typical values, such as the state that earlier calls return"
         )
-    count = max(header["signatures"].values())
+    count = max(header.signatures.values())
     if count < _FEW_SAMPLES:
         context.warn(
             f"calibration has only {counted(count, 'sample')}; so few can miss the range of real inputs, "
@@ -73,10 +72,10 @@ def write_check_samples(
 
 def _borrowed(calibration: Path) -> Iterator[Batch]:
     """All labelled samples, for their accuracy; of others, enough to measure the error, evenly spread."""
-    header = read_header(calibration)
-    affordable = _BORROWED_BYTES * header["count"] // max((calibration / "tensors.bin").stat().st_size, 1)
-    step = math.ceil(header["count"] / min(max(affordable, _FEWEST_BORROWED), _MOST_BORROWED))
-    positions = {signature: itertools.count() for signature in header["signatures"]}
+    header = SamplesHeader.read(calibration)
+    affordable = _BORROWED_BYTES * header.count // max((calibration / "tensors.bin").stat().st_size, 1)
+    step = math.ceil(header.count / min(max(affordable, _FEWEST_BORROWED), _MOST_BORROWED))
+    positions = {signature: itertools.count() for signature in header.signatures}
     for batch in read_batches(calibration):
         if next(positions[batch.call.signature]) % step == 0 or batch.labelled:
             yield batch

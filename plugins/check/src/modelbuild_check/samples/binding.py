@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from modelbuild import BuildError
 from modelbuild_check.samples.folder import Arrays, Batch
 from modelbuild_check.samples.tensors import LABELS, by_input_name, converted, fits, wrong_shape
-from modelbuild_check.wording import listed, shape_text
 from modelbuild_data.toolkit import Sample
-from modelbuild_formats import Call, Interface, Signature, Tensor
+from modelbuild_formats import Call, Interface, Signature, Tensor, listed, shape_text
 
 
 def bind(

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild_check.samples.tensors import LABELS
-from modelbuild_formats import Call, CallWriter, Interface, read_calls
+from modelbuild_formats import Call, CallsHeader, CallWriter, Interface, read_calls
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -59,6 +59,18 @@ class Batch:
         for tensor in self.call.tensors.values():
             content.update(tensor.tobytes())
         return content.digest()
+
+
+@dataclass(frozen=True)
+class SamplesHeader(CallsHeader):
+    #: How many samples there are: in all, by origin and by signature.
+    samples: int = 0
+    origins: Mapping[str, int] = field(default_factory=dict)
+    signatures: Mapping[str, int] = field(default_factory=dict)
+    #: The least and greatest value that was given for each float input.
+    ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    #: How many samples, by origin, were kept from this folder for a search to tune on.
+    tuning: Mapping[str, int] | None = None
 
 
 def write_batches(folder: Path, interface: Interface, batches: Iterable[Batch], **header: Any) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from modelbuild import BuildError
-from modelbuild_check.samples.folder import Batch, read_batches, write_batches
+from modelbuild_check.samples.folder import Batch, SamplesHeader, read_batches, write_batches
 from modelbuild_check.samples.variants import with_variants
-from modelbuild_formats import Interface, read_header
+from modelbuild_formats import Interface
 
 #: With fewer calibration samples than this, half of the check's are the better guide.
 _FEWEST_TO_TUNE_ON = 100
@@ -37,7 +37,7 @@ def split(samples: Path, calibration: Path | None, tuning: Path, verdict: Path) 
         with_variants(for_verdict, interface, probes=True),
         unchecked=unchecked,
         keep_going=True,
-        tuning=read_header(tuning)["origins"],
+        tuning=SamplesHeader.read(tuning).origins,
     )
 
 
@@ -46,7 +46,7 @@ def _stand_ins(calibration: Path, samples: Path) -> set[bytes]:
     needed = next(read_batches(samples)).extras.keys()
     apart = {batch.digest() for batch in read_batches(calibration) if batch.extras.keys() >= needed}
     apart -= {batch.digest() for batch in _originals(samples)}
-    return apart if len(apart) >= min(_FEWEST_TO_TUNE_ON, read_header(samples)["samples"] / 2) else set()
+    return apart if len(apart) >= min(_FEWEST_TO_TUNE_ON, SamplesHeader.read(samples).samples / 2) else set()
 
 
 def _every_other(samples: Path) -> set[bytes]:

@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild import BuildError, did_you_mean
-from modelbuild_check.wording import listed, shape_text
 from modelbuild_data.toolkit import LABELS as LABELS
 from modelbuild_data.toolkit import UNNAMED
-from modelbuild_formats import Signature, Tensor
+from modelbuild_formats import Signature, Tensor, listed, shape_text
 
 T = TypeVar("T")
 

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild_check.samples.tensors import by_input_name, converted, fits, wrong_shape
-from modelbuild_check.wording import listed, shape_text
 from modelbuild_data.toolkit import StoredArray, open_arrays
-from modelbuild_formats import Signature, Tensor
+from modelbuild_formats import Signature, Tensor, listed, shape_text
 
 _VALUES_SHOWN = 12
 

@@ -10,18 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from modelbuild import Verdict
 from modelbuild_check.settings import Check
 from modelbuild_check.verdict.accuracy import Metric, NoScore, Score, TopOne, require_output
 from modelbuild_check.verdict.collapse import collapse
 from modelbuild_check.verdict.comparison import Comparison
 from modelbuild_check.verdict.difference import Difference
 from modelbuild_check.verdict.failure import Failure
-from modelbuild_check.verdict.limits import Gate, accuracy_gates, error_gates, size_gates
+from modelbuild_check.verdict.limits import Gate, accuracy_gates, cosine_gates, error_gates, size_gates
 from modelbuild_check.verdict.rounding import beyond_rounding, tolerance
-from modelbuild_check.wording import channels_text, counted
-from modelbuild_formats import Call, Interface
+from modelbuild_check.wording import channels_text
+from modelbuild_formats import Call, Interface, counted
 
-__all__ = ["Failure", "Judgement", "Verdict", "judge", "judge_size"]
+__all__ = ["Failure", "Judgement", "judge", "judge_size"]
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,16 @@ class Judgement:
         return min((each.agreement for each in self.differences if each.agreement is not None), default=None)
 
     @property
+    def cosine(self) -> float | None:
+        """The mean cosine that `min_cosine` bounds, in the output where it is least."""
+        gaps = [gate.figure for gate in self.gates if gate.failure.kind == "min_cosine"]
+        return 1 - max(gaps) if gaps else None
+
+    @property
     def summary(self) -> str:
         parts = [f"error {self.error:.2g}"]
+        if self.cosine is not None:
+            parts.append(f"cosine {self.cosine:.5g}")
         if score := self.score:
             parts.append(f"{score.name} {score.text(score.artifact)} (source {score.text(score.source)})")
         return f"{', '.join(parts)} on {self.samples_text}"
@@ -83,16 +92,20 @@ class Judgement:
         return origins or "no samples"
 
     @property
-    def figures(self) -> dict[str, Any]:
-        """The report's `check`, as JSON data."""
-        figures: dict[str, Any] = {
-            "status": "failed" if self.failures else "unchecked" if self.unchecked else "passed"
-        }
-        if self.unchecked:
-            figures["reason"] = self.unchecked
+    def verdict(self) -> Verdict:
+        """This, as the core and the report take it."""
+        summary = self.summary if self.differences else None
+        if self.failures:
+            return Verdict("failed", summary, self.unchecked, self._figures())
+        return Verdict("unchecked" if self.unchecked else "passed", summary, self.unchecked, self._figures())
+
+    def _figures(self) -> dict[str, Any]:
+        figures: dict[str, Any] = {}
         if self.differences:
-            figures |= {"summary": self.summary, "samples": dict(self.samples), "error": _finite(self.error)}
+            figures |= {"samples": dict(self.samples), "error": _finite(self.error)}
             figures["outputs"] = [_output_figures(difference) for difference in self.differences]
+        if self.cosine is not None:
+            figures["cosine"] = self.cosine
         if score := self.score:
             figures |= {
                 "metric": score.name,
@@ -112,12 +125,14 @@ def judge(
     results: Iterable[Call],
     *,
     interface: Interface,
-    size: int,
+    size: int | None,
+    arena: int | None = None,
     errors: Mapping[str, str] | None = None,
 ) -> Judgement:
     """Compare `results`, one for each call of `samples`, with the source's in `reference`.
 
-    `interface` and `size` are the artifact's, and `errors` is that entry of its results' header.
+    `interface`, `size` and `arena` are the artifact's, and `errors` is that entry of its results' header.
+    A limit on a size that is None is not applied.
     """
     comparison = Comparison(samples, reference, interface, bounded=limits.max_error is not None)
     require_output(limits.output, {name for _, name in comparison.differences})
@@ -128,6 +143,7 @@ def judge(
     differences = [difference for difference in comparison.differences.values() if difference.compared]
     faults = [*comparison.mismatches.values(), *_faults(differences, limits)]
     gates = [*error_gates(limits, (each for each in differences if not each.not_finite))]
+    gates += cosine_gates(limits, differences)
     score = None
     try:
         score = scorer.score()
@@ -138,14 +154,14 @@ def judge(
             raise
         if isinstance(scorer, TopOne) and scorer.saw_labels and not comparison.mismatches:
             comparison.warnings.append(f"there is no accuracy, as {problem.message}; {problem.hint}")
-    gates += size_gates(limits, size)
+    gates += size_gates(limits, size, arena)
     unchecked = next(_gaps(comparison), None)
     return Judgement(faults, gates, differences, score, comparison.origins, unchecked, comparison.warnings)
 
 
-def judge_size(limits: Check, size: int, reason: str) -> Judgement:
-    """The verdict on an artifact that cannot be run, for this reason."""
-    return Judgement(gates=list(size_gates(limits, size)), unchecked=reason)
+def judge_size(limits: Check, size: int | None, arena: int | None, reason: str | None) -> Judgement:
+    """The verdict on an artifact that is not run, for this reason."""
+    return Judgement(gates=list(size_gates(limits, size, arena)), unchecked=reason)
 
 
 def _faults(differences: Iterable[Difference], limits: Check) -> Iterator[Failure]:
@@ -191,6 +207,3 @@ def _output_figures(difference: Difference) -> dict[str, Any]:
 def _finite(figure: float) -> float | None:
     """JSON has no infinity."""
     return figure if math.isfinite(figure) else None
-
-
-Verdict = Judgement

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from modelbuild import BuildError, PythonFile, UsageError, did_you_mean
 from modelbuild_check.samples.folder import Arrays, Batch
 from modelbuild_check.samples.tensors import LABELS
-from modelbuild_check.wording import listed, shape_text
 from modelbuild_data.toolkit import what_it_raised
+from modelbuild_formats import listed, shape_text
 
 
 @dataclass(frozen=True)

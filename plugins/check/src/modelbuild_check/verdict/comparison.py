@@ -14,8 +14,8 @@ from modelbuild_check.verdict.difference import Difference
 from modelbuild_check.verdict.domain import Domain
 from modelbuild_check.verdict.failure import Failure
 from modelbuild_check.verdict.selections import Selections
-from modelbuild_check.wording import counted, gist, inputs_text, listed, shape_text
-from modelbuild_formats import Call, Interface, read_calls
+from modelbuild_check.wording import inputs_text
+from modelbuild_formats import Call, Interface, counted, gist, listed, read_calls, shape_text
 
 
 class Comparison:

@@ -77,6 +77,7 @@ class Difference:
         #: Rows seen, those whose largest value is in the same channel, and exact matches by channel.
         self.rows = 0
         self.same_top = 0
+        self._cosines = 0.0
         self.matches: NDArray[np.int64] = np.zeros(1, np.int64)
 
     def add(self, expected: NDArray[Any], actual: NDArray[Any]) -> None:
@@ -101,6 +102,9 @@ class Difference:
         self.is_whole = self.is_whole and bool((source == np.rint(source)).all())
         self.rows += len(source)
         self.same_top += int(np.count_nonzero(source.argmax(axis=1) == artifact.argmax(axis=1)))
+        self._cosines += float(
+            _cosines(*(np.where(comparable, rows, 0) for rows in (source, artifact))).sum()
+        )
 
         error = np.abs(source - artifact).max(axis=0, where=comparable, initial=0)
         extremes = (
@@ -154,8 +158,23 @@ class Difference:
     @property
     def agreement(self) -> float | None:
         """The share of rows whose largest value is in the same channel, if there is a choice."""
-        has_choice = self.is_float and self.channels and len(self.channels.error) > 1
-        return self.same_top / self.rows if has_choice else None
+        return self.same_top / self.rows if self._has_vectors else None
+
+    @property
+    def cosine(self) -> float | None:
+        """The mean cosine between the source's rows and the artifact's, if they are vectors."""
+        return self._cosines / self.rows if self._has_vectors else None
+
+    @property
+    def _has_vectors(self) -> bool:
+        return bool(self.is_float and self.channels and len(self.channels.error) > 1)
+
+
+def _cosines(first: Floats, second: Floats) -> Floats:
+    """Row by row. Two rows of zeros, as padding gives, are alike."""
+    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
+    equal = (first == second).all(axis=1).astype(np.float64)
+    return np.asarray(np.divide((first * second).sum(axis=1), lengths, out=equal, where=lengths > 0))
 
 
 def _as_rows(array: NDArray[Any]) -> Floats:

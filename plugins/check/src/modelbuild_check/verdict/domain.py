@@ -10,8 +10,8 @@ import numpy as np
 from modelbuild import BuildError
 from modelbuild_check.samples.folder import read_batches
 from modelbuild_check.verdict.selections import Selections
-from modelbuild_check.wording import gist, inputs_text
-from modelbuild_formats import Call, Interface, read_calls, read_header
+from modelbuild_check.wording import inputs_text
+from modelbuild_formats import Call, CallsHeader, Interface, gist, read_calls
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Domain:
     @classmethod
     def of(cls, samples: Path, reference: Path) -> Domain:
         """Raises `BuildError` if the source fails on a sample of the user's."""
-        domain, errors = cls(), read_header(reference).get("errors", {})
+        domain, errors = cls(), CallsHeader.read(reference).errors
         stateful, state_is_sound = bool(Interface.read(samples).state), True
         with_nan: dict[int, str] = {}
         ran, ran_clean = set(), set()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from modelbuild_check.settings import is_limit
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -14,4 +16,4 @@ class Failure:
     @property
     def key(self) -> str | None:
         """The target key that sets the limit, if one does."""
-        return f"check.{self.kind}" if self.kind.startswith(("max_", "min_")) else None
+        return f"check.{self.kind}" if is_limit(self.kind) else None

@@ -65,8 +65,23 @@ def accuracy_gates(limits: Check, score: Score) -> Iterator[Gate]:
         yield Gate(drop, most, Failure("max_accuracy_drop", message))
 
 
-def size_gates(limits: Check, size: int) -> Iterator[Gate]:
-    if limits.max_size is not None:
-        most = limits.max_size.bytes
-        actual, allowed = (f"{size_text(count)} ({count:,} bytes)" for count in (size, most))
-        yield Gate(size, most, Failure("max_size", f"the artifact is {actual}, over max_size {allowed}"))
+def cosine_gates(limits: Check, differences: Iterable[Difference]) -> Iterator[Gate]:
+    if (least := limits.min_cosine) is None:
+        return
+    for difference in differences:
+        if (cosine := difference.cosine) is not None and limits.output in (None, difference.name):
+            message = (
+                f"{difference.title} has a mean cosine of {cosine:.5g} with the source's, "
+                f"under min_cosine {least:g}"
+            )
+            yield Gate(1 - cosine, 1 - least, Failure("min_cosine", message))
+
+
+def size_gates(limits: Check, size: int | None, arena: int | None) -> Iterator[Gate]:
+    for name, limit, figure, subject in (
+        ("max_size", limits.max_size, size, "the artifact"),
+        ("max_arena", limits.max_arena, arena, "its arena"),
+    ):
+        if limit is not None and figure is not None:
+            actual, allowed = (f"{size_text(count)} ({count:,} bytes)" for count in (figure, limit.bytes))
+            yield Gate(figure, limit.bytes, Failure(name, f"{subject} is {actual}, over {name} {allowed}"))
