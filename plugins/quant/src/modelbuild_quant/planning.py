@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from modelbuild import Output, Plan, UsageError
 from modelbuild_check import check_settings, plan_tuning_samples
+from modelbuild_data import plan_data
 from modelbuild_quant import stages
 from modelbuild_quant.quantizer import unsupported
 from modelbuild_quant.scheme import ACTIVATION_TYPES, MICRO_MODES, MODES
@@ -51,7 +52,10 @@ def plan_calibration_samples(plan: Plan, settings: Quantization) -> Output:
             code="calibration_missing",
             key="quantization",
         )
-    return plan.add(stages.Samples(settings.calibration), interface=plan.imported.select("interface.json"))
+    data = plan_data(plan, settings.calibration, key="quantization.calibration")
+    return plan.add(
+        stages.Samples(data.source), interface=plan.imported.select("interface.json"), **data.inputs
+    )
 
 
 def _plan_search(plan: Plan, settings: Quantization, on_micro: bool) -> None:

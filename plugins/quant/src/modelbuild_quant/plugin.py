@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from modelbuild import Pass, Plan, UsageError, hookimpl
+from modelbuild import Pass, Plan, Suggestion, UsageError, hookimpl
 from modelbuild_quant.planning import plan_flatbuffer, plan_graph
 from modelbuild_quant.quantizer import QUANTIZERS, Quantizer, choose_quantizer, no_quantizer
 from modelbuild_quant.scheme import GRAPH_MODES, MODES
@@ -15,6 +15,11 @@ from modelbuild_quant.stages import FLATBUFFER, GRAPH
 @hookimpl
 def modelbuild_target_keys() -> dict[str, Any]:
     return {"quantization": Quantization}
+
+
+@hookimpl
+def modelbuild_suggest_keys() -> list[Suggestion]:
+    return [Suggestion("quantization", "dynamic", "a smaller model", enabled=False)]
 
 
 @hookimpl
