@@ -1,0 +1,32 @@
+"""ONNX's ops as TensorFlow's, a family to a module. Importing this fills `translation.table`.
+
+Each uses ops that TFLite has builtins for and that XLA compiles. An op that is not here, and that ONNX
+defines in terms of other ops, is translated by that definition.
+"""
+
+from modelbuild_onnx_source.ops import (
+    activations,
+    arithmetic,
+    control_flow,
+    convolution,
+    detection,
+    indexing,
+    matrices,
+    microsoft,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    resizing,
+    sequences,
+    shapes,
+    signals,
+    sources,
+)
+
+#: In the order of the docs.
+FAMILIES = (
+    arithmetic, activations, reductions, matrices, shapes, indexing, sources, convolution, pooling,
+    normalization, resizing, detection, signals, recurrent, control_flow, sequences, quantization, microsoft,
+)  # fmt: skip

@@ -1,0 +1,1 @@
+"""Turns an ONNX graph into TensorFlow ops. Importing these modules imports TensorFlow."""
