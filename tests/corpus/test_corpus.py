@@ -18,11 +18,16 @@ VARIANTS = {
 }
 
 
+# Keras 3 leaves an adapted vocabulary out of an .h5, so this file cannot give its recorded answer.
+REFUSED = {"expect": dict.fromkeys(("tflite", "xla", "mlrt"), "refuse"), "message_has": ["vocabular"]}
+CORRECTIONS = {"text_keras3_h5": REFUSED}
+
+
 def read_rows():
     data = os.environ.get("MODELBUILD_TEST_DATA")
     folders = [Path(data, name).resolve() for name in SETS] if data else []
     return {
-        name: {**row, "folder": folder / name}
+        name: {**row, "folder": folder / name, **CORRECTIONS.get(name, {})}
         for folder in folders
         for name, row in json.loads((folder / "models.json").read_text()).items()
     }

@@ -20,8 +20,8 @@ node {name: "doubled" op: "Twice" input: "x"}
 
 
 def unsupported(x):
-    pooled = tf.nn.max_pool3d(x, 2, 2, "VALID", name="pool")
-    return {"y": tf.math.erf(tf.linalg.det(pooled[0, 0], name="determinant"))}
+    inverse = tf.linalg.inv(x[..., :2, :2], name="inverse")
+    return {"y": tf.math.erf(tf.linalg.det(inverse[0, 0], name="determinant"))}
 
 
 def collect_positives(x):
@@ -166,10 +166,12 @@ def test_every_unsupported_op_is_listed_with_its_node_and_line(build):
     assert error["code"] == "needs_flex_ops"
     assert "flex_ops: true" in error["hint"]
     assert "source.signatures: [flip]" in error["hint"]
-    assert all(word in summary for word in ("MatrixDeterminant, MaxPool3D", "Erf", "ERROR_NEEDS_FLEX_OPS"))
+    assert all(
+        word in summary for word in ("MatrixDeterminant, MatrixInverse", "Erf", "ERROR_NEEDS_FLEX_OPS")
+    )
     assert [place.split(", ")[0] for place in places] == [
         "MatrixDeterminant (node determinant",
-        "MaxPool3D (node pool",
+        "MatrixInverse (node inverse",
     ]
     assert places[1].endswith(f"test_conversion.py:{line + 1})")
 
@@ -177,7 +179,7 @@ def test_every_unsupported_op_is_listed_with_its_node_and_line(build):
 def test_flex_ops_build_but_are_unchecked(build):
     assert verdict(build, "flex") == "unchecked"
     report = build.report(":flex")
-    assert report["tflite"]["custom_ops"] == ["FlexErf", "FlexMatrixDeterminant", "FlexMaxPool3D"]
+    assert report["tflite"]["custom_ops"] == ["FlexErf", "FlexMatrixDeterminant", "FlexMatrixInverse"]
     assert "Flex" in report["check"]["reason"]
 
 

@@ -57,10 +57,14 @@ class Convert(ConvertOptions, Converter):
     repairs = (
         "dropped_activation",
         "fft_length",
+        "grouped_conv3d",
         "missing_builtin",
         "padded_nms",
+        "scattered_reverse",
         "short_broadcast",
+        "soft_nms",
         "softplus_overflow",
+        "tiny_arguments",
     )
     dumps_ir = True
     needs = {"static_loops": True, "float32": True}

@@ -13,13 +13,27 @@ from modelbuild_tflite.folder import write_folder
 from modelbuild_tflite.options import ConvertOptions
 from modelbuild_tflite.repairs.dropped_activation import DroppedActivation
 from modelbuild_tflite.repairs.fft_length import FftLength
+from modelbuild_tflite.repairs.grouped_conv3d import GroupedConv3d
 from modelbuild_tflite.repairs.missing_builtin import MissingBuiltin
 from modelbuild_tflite.repairs.padded_nms import PaddedNms
+from modelbuild_tflite.repairs.scattered_reverse import ScatteredReverse
 from modelbuild_tflite.repairs.short_broadcast import ShortBroadcast
+from modelbuild_tflite.repairs.soft_nms import SoftNms
 from modelbuild_tflite.repairs.softplus_overflow import SoftplusOverflow
+from modelbuild_tflite.repairs.tiny_arguments import TinyArguments
 
 #: For a model that the converter accepts. The last changes no graph, so a later one would undo it.
-_REPAIRS = (FftLength(), PaddedNms(), ShortBroadcast(), SoftplusOverflow(), DroppedActivation())
+_REPAIRS = (
+    FftLength(),
+    GroupedConv3d(),
+    SoftNms(),
+    PaddedNms(),
+    ScatteredReverse(),
+    ShortBroadcast(),
+    SoftplusOverflow(),
+    TinyArguments(),
+    DroppedActivation(),
+)
 
 
 def convert(options: ConvertOptions, context: Context) -> None:

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from modelbuild_formats import Repair, listed
 from modelbuild_tf.toolkit import Program
+from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.session import Conversion
 
 
@@ -15,6 +16,11 @@ class GraphRepair(Repair[Conversion, str]):
 
     #: What was done, with `{}` for the nodes' names.
     message: ClassVar[str]
+    #: The builtins that may be the trap, for a repair that cannot tell more from the flatbuffer.
+    suspects: ClassVar[tuple[str, ...]] = ()
+
+    def find(self, conversion: Conversion) -> list[str]:
+        return [op for op in flatbuffer.op_counts(conversion.model) if op in self.suspects]
 
     def edit(self, program: Program) -> list[str]:
         """Mend the graphs, and return the names of the nodes that changed."""

@@ -12,8 +12,6 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild_tf.toolkit import Program
-from modelbuild_tflite import flatbuffer
-from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
 from modelbuild_tflite.repairs.splicing import NotApplicable, splice
 
@@ -23,9 +21,7 @@ _ARGUMENTS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_thre
 class PaddedNms(GraphRepair):
     name = "padded_nms"
     message = "cut off the padding that the converter adds to the results of {}"
-
-    def find(self, conversion: Conversion) -> list[str]:
-        return [op for op in flatbuffer.op_counts(conversion.model) if op.startswith("NON_MAX_SUPPRESSION")]
+    suspects = ("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 
     def edit(self, program: Program) -> list[str]:
         ops = {f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)}

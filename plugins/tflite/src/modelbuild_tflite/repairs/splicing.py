@@ -66,3 +66,10 @@ def expand(node: Node, inputs: Sequence[Value], expansion: Expansion) -> Graph:
         added.name, added.location = f"{node.name}/{added.name}", node.location
         added.after += node.after if is_ordered(added) else []
     return graph
+
+
+def sizes(x: tf.Tensor) -> list[Any]:
+    """The size of each axis: a number where it is known, and else a tensor."""
+    if x.shape.rank is None:
+        raise NotApplicable
+    return [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape)]

@@ -15,25 +15,35 @@ from modelbuild_tflite.conversion.converter import Diagnostic
 from modelbuild_tflite.conversion.diagnostics import about_tensor_lists
 from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.missing_builtin import (
+    bits,
+    colours,
     control_flow,
     elementwise,
     images,
     indexing,
+    lists,
+    narrow_types,
+    pooling,
+    reductions,
     spectra,
     tables,
     variables,
 )
 from modelbuild_tflite.repairs.splicing import splice
 
+_MOST_ROUNDS = 5
 #: Stands for every op on complex numbers.
 _COMPLEX = "complex"
+#: Stands for the ops on a list that grows.
+_GROWING_LIST = "TensorArray"
 
-#: By op: rewrites a node, and says whether it could.
-_REWRITES: dict[str, Callable[[Node], bool]] = {
-    op: functools.partial(splice, expansion=expansion)
-    for module in (control_flow, elementwise, images, indexing, variables)
+_EXPANSIONS = {
+    op: expansion
+    for module in (bits, colours, control_flow, elementwise, images, indexing, pooling, reductions, variables)
     for op, expansion in module.EXPANSIONS.items()
-} | control_flow.REWRITES
+}
+#: By op: rewrites a node, and says whether it could. These come second to an expansion.
+_REWRITES: dict[str, Callable[[Node], bool]] = control_flow.REWRITES | narrow_types.REWRITES
 
 
 class MissingBuiltin(Repair[Conversion, str]):
@@ -43,14 +53,15 @@ class MissingBuiltin(Repair[Conversion, str]):
         return sorted(_suspects(conversion.refused))
 
     def rewrite(self, conversion: Conversion, suspects: Sequence[str]) -> str | None:
-        # The converter may name further ops once the first are out of its way.
-        tried: set[str] = set()
+        # The converter may name further ops once the first are out of its way, or refuse their stand-ins.
         expanded: list[str] = []
-        while ops := _suspects(conversion.refused) - tried:
-            tried |= ops
-            if done := conversion.edit(functools.partial(_rewrite, ops=ops, refused=conversion.refused)):
-                expanded += done
-                conversion.attempt()
+        for _ in range(_MOST_ROUNDS):
+            ops = _suspects(conversion.refused)
+            done = ops and conversion.edit(functools.partial(_rewrite, ops=ops, refused=conversion.refused))
+            if not done:
+                break
+            expanded += done
+            conversion.attempt()
         conversion.expanded += expanded
         return f"wrote {listed(expanded, form='{}')} with builtin ops" if expanded else None
 
@@ -61,11 +72,11 @@ def _suspects(refused: Sequence[Diagnostic]) -> set[str]:
     if any("einsum" in each.node.partition("@")[0].lower() for each in refused):
         ops.add("Einsum")
     if about_tensor_lists(refused):
-        ops.add("TensorListGather")
+        ops |= {"TensorListGather", _GROWING_LIST}
     if any("complex<f32>" in each.message for each in refused):
         ops.add(_COMPLEX)
     ops |= {f"{prefix}{op}" for op in ops for prefix in ("Stateless", "Stateful")}
-    return ops & {*_REWRITES, tables.FIND, _COMPLEX}
+    return ops & {*_EXPANSIONS, *_REWRITES, tables.FIND, _COMPLEX, _GROWING_LIST}
 
 
 def _rewrite(program: Program, ops: set[str], refused: Sequence[Diagnostic]) -> list[str]:
@@ -74,9 +85,20 @@ def _rewrite(program: Program, ops: set[str], refused: Sequence[Diagnostic]) -> 
     done = {tables.FIND} if tables.FIND in ops and tables.rewrite(program) else set()
     if _COMPLEX in ops and spectra.rewrite(program):
         done |= {each.op for each in refused if "complex<f32>" in each.message}
+    if _GROWING_LIST in ops and lists.rewrite(program):
+        done.add(_GROWING_LIST)
+    for node in program.nodes() if "BitwiseAnd" in ops else ():
+        if node.op in ("ArgMax", "ArgMin") and bits.ignore_sign_of_zero(node):
+            done.add(node.op)
     for node in program.nodes():
         # Most convolutions have a builtin as they are.
-        is_wanted = node.op in ops & _REWRITES.keys() and (node.op != "Conv2D" or node.name in names)
-        if is_wanted and _REWRITES[op := node.op](node):
+        is_wanted = (op := node.op) in ops and (op != "Conv2D" or node.name in names)
+        if is_wanted and _rewrite_node(node):
             done.add(op.removeprefix("Stateless"))
     return sorted(done)
+
+
+def _rewrite_node(node: Node) -> bool:
+    if node.op in _EXPANSIONS and splice(node, _EXPANSIONS[node.op]):
+        return True
+    return node.op in _REWRITES and _REWRITES[node.op](node)

@@ -1,4 +1,4 @@
-"""Functions of one number, each within a few float32 roundings of TensorFlow's for results near 1."""
+"""Functions of numbers. A float result near 1 is within a few roundings of TensorFlow's."""
 
 from __future__ import annotations
 
@@ -58,4 +58,26 @@ def _of_float32(formula: Callable[[tf.Tensor], tf.Tensor]) -> Expansion:
     return build
 
 
-EXPANSIONS = {op: _of_float32(formula) for op, formula in _FORMULAS.items()}
+def _of_integers(formula: Callable[..., tf.Tensor]) -> Expansion:
+    def build(attrs: Any, x: tf.Tensor, *others: Any) -> tf.Tensor:
+        if x.dtype not in (tf.int32, tf.int64):
+            raise NotApplicable
+        return formula(x, *others)
+
+    return build
+
+
+_INTEGER_FORMULAS: dict[str, Callable[..., tf.Tensor]] = {
+    "Abs": lambda x: tf.maximum(x, -x),
+    "Invert": lambda x: -1 - x,
+    "Relu": lambda x: tf.maximum(x, 0),
+    "Sign": lambda x: tf.maximum(tf.minimum(x, 1), -1),
+    "Square": lambda x: x * x,
+}
+
+EXPANSIONS: dict[str, Expansion] = {
+    **{op: _of_float32(formula) for op, formula in _FORMULAS.items()},
+    **{op: _of_integers(formula) for op, formula in _INTEGER_FORMULAS.items()},
+    "ApproximateEqual": lambda attrs, x, y: tf.abs(x - y) < attrs["tolerance"].f,
+    "TruncateMod": lambda attrs, x, y: tf.sign(x) * tf.math.floormod(tf.abs(x), tf.abs(y)),
+}

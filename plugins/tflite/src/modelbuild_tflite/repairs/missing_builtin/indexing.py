@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from modelbuild_tf.toolkit import SHAPES
-from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, static
+from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, sizes, static
 
 
 def _roll(attrs: Any, x: tf.Tensor, shifts: Any, axes: Any) -> tf.Tensor:
@@ -78,9 +79,60 @@ def _bincount(attrs: Any, values: tf.Tensor, size: Any, weights: Any) -> tf.Tens
     return tf.cast(tf.reduce_sum(marks, -2), attrs["T"].type)
 
 
+def _diagonal(attrs: Any, x: tf.Tensor, offsets: Any, padding: Any) -> tf.Tensor:
+    rows, columns = static(x.shape[-2:])
+    offset, *others = set(np.ravel(static(offsets)).tolist())
+    if others:
+        raise NotApplicable
+    places = np.arange(rows * columns, dtype=np.int32).reshape(rows, columns).diagonal(offset)
+    return tf.gather(tf.reshape(x, [*sizes(x)[:-2], rows * columns]), places, axis=-1)
+
+
+def _cross(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:
+    def turned(x: Any) -> tf.Tensor:
+        return tf.gather(x, [1, 2, 0], axis=-1)
+
+    return turned(a * turned(b) - turned(a) * b)
+
+
+def _pad(attrs: Any, x: tf.Tensor, margins: Any, value: Any = 0) -> tf.Tensor:
+    """The builtin takes five axes at most, so pad one at a time, between the merged others."""
+    if len(sizes(x)) <= 5:
+        raise NotApplicable
+    for axis, (before, after) in enumerate(static(margins)):
+        if before or after:
+            shape = sizes(x)
+            merged = tf.reshape(x, [-1, shape[axis], math.prod(shape[axis + 1 :])])
+            padded = tf.pad(
+                merged, [[0, 0], [before, after], [0, 0]], constant_values=tf.cast(value, x.dtype)
+            )
+            x = tf.reshape(padded, [*shape[:axis], shape[axis] + before + after, *shape[axis + 1 :]])
+    return x
+
+
+def _split(attrs: Any, axis: tf.Tensor, x: Any) -> list[tf.Tensor]:
+    """The builtin for equal parts lacks int64, which the one for given sizes has."""
+    count = attrs["num_split"].i
+    if x.dtype != tf.int64:
+        raise NotApplicable
+    return list(tf.split(x, tf.fill([count], tf.shape(x)[axis] // count), axis, count))
+
+
+def _unpack(attrs: Any, x: tf.Tensor) -> list[tf.Tensor]:
+    if x.dtype != tf.int64:
+        raise NotApplicable
+    return [tf.gather(x, place, axis=attrs["axis"].i) for place in range(attrs["num"].i)]
+
+
 EXPANSIONS: dict[str, Expansion] = {
+    "Cross": _cross,
     "DenseBincount": _bincount,
     "Einsum": _einsum,
+    "MatrixDiagPartV3": _diagonal,
+    "Pad": _pad,
+    "PadV2": _pad,
     "Roll": _roll,
+    "Split": _split,
     "StridedSlice": _strided_slice,
+    "Unpack": _unpack,
 }

@@ -20,8 +20,9 @@ from modelbuild_tflite.repairs.splicing import NotApplicable, expand, static
 _LONGEST_TRANSFORM = 4096
 #: These treat the real and the imaginary parts alike.
 _LINEAR = {
-    "Add", "AddV2", "BroadcastTo", "ConcatV2", "EnsureShape", "ExpandDims", "GatherV2", "Mean", "Neg", "Pack",
-    "Pad", "Reshape", "ReverseV2", "Slice", "Squeeze", "StridedSlice", "Sub", "Sum", "Tile", "Transpose",
+    "Add", "AddV2", "BroadcastTo", "ConcatV2", "EnsureShape", "ExpandDims", "GatherV2", "Identity", "Mean",
+    "Neg", "Pack", "Pad", "Reshape", "ReverseV2", "Roll", "Slice", "Squeeze", "StridedSlice", "Sub", "Sum",
+    "Tile", "Transpose",
 }  # fmt: skip
 _COMPLEX = tf.complex64.as_datatype_enum
 
@@ -77,11 +78,12 @@ def _cast(attrs: Any, real: tf.Tensor, imaginary: Any = None) -> Any:
     return tf.cast(real, tf.float32), tf.zeros_like(real, tf.float32) if imaginary is None else imaginary
 
 
-def _waves(length: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The cosines and negated sines, by sample and frequency."""
+def _waves(length: int, *, half: bool = True) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The cosines and negated sines, by sample and frequency. A real signal needs half the frequencies."""
     if length > _LONGEST_TRANSFORM:
         raise NotApplicable
-    angles = np.outer(np.arange(length), np.arange(length // 2 + 1)) % length * (2 * np.pi / length)
+    frequencies = np.arange(length // 2 + 1 if half else length)
+    angles = np.outer(np.arange(length), frequencies) % length * (2 * np.pi / length)
     return np.cos(angles), -np.sin(angles)
 
 
@@ -107,6 +109,38 @@ def _irfft(attrs: Any, real: tf.Tensor, imaginary: Any, lengths: Any) -> tf.Tens
     return _product(real, (cosines * weights).T) + _product(imaginary, (sines * weights).T)
 
 
+def _fft(parts: Any, axis: int, length: int | None = None, *, inverse: bool = False) -> list[tf.Tensor]:
+    """Along the last axis or the one before it."""
+    real, imaginary = (tf.linalg.matrix_transpose(part) if axis == -2 else part for part in parts)
+    length = length or static(tf.TensorShape(real.shape[-1:]))[0]
+    cosines, sines = _waves(length, half=False)
+    if inverse:
+        cosines, sines = cosines / length, -sines / length
+    results = (
+        _product(real, cosines) - _product(imaginary, sines),
+        _product(real, sines) + _product(imaginary, cosines),
+    )
+    return [tf.linalg.matrix_transpose(part) if axis == -2 else part for part in results]
+
+
+def _rfft2d(attrs: Any, x: tf.Tensor, lengths: Any) -> Any:
+    rows, columns = static(lengths)
+    if rows.bit_count() == columns.bit_count() == 1:
+        spectrum = tf.signal.rfft2d(x, [rows, columns])
+        return tf.math.real(spectrum), tf.math.imag(spectrum)
+    return _fft(_rfft(attrs, x, lengths[1:]), -2, rows)
+
+
+def _irfft2d(attrs: Any, real: tf.Tensor, imaginary: Any, lengths: Any) -> tf.Tensor:
+    real, imaginary = _fft((real, imaginary), -2, static(lengths)[0], inverse=True)
+    return _irfft(attrs, real, imaginary, lengths[1:])
+
+
+def _divide(attrs: Any, a: tf.Tensor, b: Any, c: Any, d: Any) -> Any:
+    squared = c * c + d * d
+    return (a * c + b * d) / squared, (b * c - a * d) / squared
+
+
 #: Each takes the two parts of a complex input in its place, and returns those of a complex result.
 _RULES: dict[str, Callable[..., Any]] = {
     "Angle": lambda _, a, b: tf.atan2(b, a),
@@ -116,9 +150,17 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Conj": lambda _, a, b: (a, -b),
     "Const": _constant,
     "Exp": lambda _, a, b: (tf.exp(a) * tf.cos(b), tf.exp(a) * tf.sin(b)),
+    "FFT": lambda _, *parts: _fft(parts, -1),
+    "FFT2D": lambda _, *parts: _fft(_fft(parts, -1), -2),
+    "IFFT": lambda _, *parts: _fft(parts, -1, inverse=True),
+    "IFFT2D": lambda _, *parts: _fft(_fft(parts, -1, inverse=True), -2, inverse=True),
     "IRFFT": _irfft,
+    "IRFFT2D": _irfft2d,
     "Imag": lambda _, a, b: b,
     "Mul": lambda _, a, b, c, d: (a * c - b * d, a * d + b * c),
     "RFFT": _rfft,
+    "RFFT2D": _rfft2d,
     "Real": lambda _, a, b: a,
+    "RealDiv": _divide,
+    "Square": lambda _, a, b: (a * a - b * b, 2 * a * b),
 }

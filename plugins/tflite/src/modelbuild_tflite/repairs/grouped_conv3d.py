@@ -1,0 +1,23 @@
+"""The builtin 3D convolution has no groups. With an unknown batch the converter does not notice.
+
+before: CONV_3D(x with 4 channels, a kernel for 2), which does not load
+after:  CONCATENATION(CONV_3D(first half), CONV_3D(second half))
+"""
+
+from __future__ import annotations
+
+from modelbuild_tf.toolkit import Program
+from modelbuild_tflite.repairs.graph_repair import GraphRepair
+from modelbuild_tflite.repairs.missing_builtin.images import conv3d_by_groups
+from modelbuild_tflite.repairs.splicing import splice
+
+
+class GroupedConv3d(GraphRepair):
+    name = "grouped_conv3d"
+    message = "wrote {} as one convolution for each group"
+    suspects = ("CONV_3D",)
+
+    def edit(self, program: Program) -> list[str]:
+        return [
+            node.name for node in program.nodes() if node.op == "Conv3D" and splice(node, conv3d_by_groups)
+        ]

@@ -1,0 +1,78 @@
+"""Ops that combine the elements along an axis."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, sizes, static
+
+
+def _scan(combine: Callable[..., tf.Tensor], start: float, attrs: Any, x: tf.Tensor, axis: Any) -> tf.Tensor:
+    """Each round combines an element with the one twice as far back as in the round before."""
+    axis = static(axis) % len(sizes(x))
+    (length,) = static(x.shape[axis : axis + 1])
+
+    def shifted(values: tf.Tensor, distance: int) -> tf.Tensor:
+        margins, first = np.zeros((x.shape.rank, 2), np.int32), np.zeros(x.shape.rank, np.int32)
+        margins[axis, int(attrs["reverse"].b)] = distance
+        first[axis] = distance * attrs["reverse"].b
+        return tf.slice(tf.pad(values, margins, constant_values=tf.cast(start, x.dtype)), first, sizes(x))
+
+    total = shifted(x, 1) if attrs["exclusive"].b else x
+    for round_ in range((length - 1).bit_length()):
+        total = combine(total, shifted(total, 1 << round_))
+    return total
+
+
+def _add_logarithms(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
+    return tf.maximum(a, b) + tf.math.log(1 + tf.exp(-tf.abs(a - b)))
+
+
+def _bound(comes_before: Callable[..., tf.Tensor], attrs: Any, ordered: tf.Tensor, values: Any) -> tf.Tensor:
+    passed = comes_before(tf.expand_dims(ordered, 1), tf.expand_dims(values, 2))
+    return tf.cast(tf.reduce_sum(tf.cast(passed, tf.int32), 2), attrs["out_type"].type)
+
+
+def _in_top_k(attrs: Any, scores: tf.Tensor, targets: Any, k: Any) -> tf.Tensor:
+    own = tf.reduce_sum(scores * tf.one_hot(tf.cast(targets, tf.int32), sizes(scores)[1]), 1, keepdims=True)
+    return tf.reduce_sum(tf.cast(scores > own, tf.int32), 1) < tf.cast(k, tf.int32)
+
+
+def _nth_element(attrs: Any, x: tf.Tensor, n: Any) -> tf.Tensor:
+    sign = 1 if attrs["reverse"].b else -1
+    return tf.math.top_k(x * sign, n + 1).values[..., -1] * sign
+
+
+def _integer_product(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:
+    if not a.dtype.is_integer:
+        raise NotApplicable
+    a, b = (tf.transpose(m) if attrs[f"transpose_{name}"].b else m for name, m in (("a", a), ("b", b)))
+    return tf.reduce_sum(tf.expand_dims(a, 2) * b, 1)
+
+
+def _segments(reduce: Callable[..., tf.Tensor], attrs: Any, x: tf.Tensor, ids: Any) -> tf.Tensor:
+    """Sorted segments as unsorted ones, but that an empty one gives 0."""
+    ids = tf.cast(ids, tf.int32)
+    count = tf.reduce_max(ids) + 1
+    members = tf.math.unsorted_segment_sum(tf.ones_like(x), ids, count)
+    return tf.where(members > 0, reduce(x, ids, count), tf.zeros_like(members))
+
+
+EXPANSIONS: dict[str, Expansion] = {
+    "Cumprod": functools.partial(_scan, tf.multiply, 1),
+    "CumulativeLogsumexp": functools.partial(_scan, _add_logarithms, tf.float32.min),
+    "EuclideanNorm": lambda attrs, x, axes: tf.sqrt(tf.reduce_sum(x * x, axes, attrs["keep_dims"].b)),
+    "InTopKV2": _in_top_k,
+    "LowerBound": functools.partial(_bound, tf.less),
+    "MatMul": _integer_product,
+    "NthElement": _nth_element,
+    "SegmentMax": functools.partial(_segments, tf.math.unsorted_segment_max),
+    "SegmentMean": functools.partial(_segments, tf.math.unsorted_segment_mean),
+    "SegmentMin": functools.partial(_segments, tf.math.unsorted_segment_min),
+    "UpperBound": functools.partial(_bound, tf.less_equal),
+}
