@@ -1,4 +1,4 @@
-"""Ops that TFLite lacks. Each model gives TensorFlow's own answers, on inputs that the check did not choose."""
+"""Ops that TFLite lacks. Each model gives TensorFlow's answers, also on inputs that the check did not use."""
 
 import numpy as np
 import pytest
@@ -117,7 +117,6 @@ def flips(x):
 # Each function, the shape that it is traced with, the shape that it is tried on, and its repair.
 MODELS = [
     (volumes, [None, 5, 4, 7, 4], [2, 5, 4, 7, 4], "missing_builtin"),
-    (groups, [None, 3, 4, 2, 4], [2, 3, 4, 2, 4], "grouped_conv3d"),
     (windows, [None, 5, 6, 4], [2, 5, 6, 4], "missing_builtin"),
     (planes, [None, 6, 10], [2, 6, 10], "missing_builtin"),
     (integers, [2, 4, 4, 4], [2, 4, 4, 4], "missing_builtin"),
@@ -140,7 +139,8 @@ def build(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("builtins"))
     for function, shape, *_ in MODELS:
         save(workspace, function.__name__, trace(numbered(function), x=shape))
-    targets = {function.__name__: {"source": function.__name__} for function, *_ in MODELS}
+    save(workspace, "groups", trace(numbered(groups), x=[None, 3, 4, 2, 4]))
+    targets = {path.parent.name: {"source": path.parent.name} for path in workspace.root.glob("*/*_model.pb")}
     workspace.targets(targets, defaults={"backend": "tflite"})
     return workspace.build("//...", "-k")
 
@@ -159,6 +159,14 @@ def test_builtins_give_tensorflows_answers(build, function, traced, tried, repai
         np.testing.assert_allclose(
             actual[output], expected, rtol=0, atol=allowed, err_msg=output, strict=True
         )
+
+
+def test_a_3d_convolution_keeps_its_groups(build):
+    """TensorFlow runs one on a CPU only through XLA."""
+    x = normal(2, 3, 4, 2, 4)
+    expected = tf.function(numbered(groups), jit_compile=True)(x)["y0"]
+    assert repairs(build, "groups") == ["grouped_conv3d"]
+    np.testing.assert_allclose(runner(build, "groups")(x=x)["y0"], expected, atol=1e-5)
 
 
 def test_an_argmax_from_keras_is_one_op(build):
