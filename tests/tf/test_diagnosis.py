@@ -22,13 +22,11 @@ def zipped(name):
         (b"", "truncated_source", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\n", "lfs_pointer", "Git LFS"),
         (b"\n<!DOCTYPE html>", "unsupported_format", "web page"),
-        (b"\x08\x07\x12\x07pytorch", "unsupported_format", "ONNX"),
         (pickle.dumps({}), "unsupported_format", "PyTorch"),
         (zipped("model/data.pkl"), "unsupported_format", "PyTorch"),
         (zipped("config.json")[:-30], "truncated_source", "truncated"),
         (zipped("kernel.npy"), "weights_only", "architecture"),
         (b'{"format": "layers-model"}', "unsupported_format", "TensorFlow.js"),
-        (b'{"class_name": "Sequential"}', "missing_variables", "no weights"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -162,13 +162,6 @@ def test_inspect_outlines_a_model_whose_code_it_lacks(name, custom, saved, works
     assert (done.returncode, "only an outline" in done.stderr) == (0, True)
 
 
-@BOTH_VERSIONS
-@pytest.mark.parametrize("name", ["model.keras", "model.h5"])
-def test_a_lambdas_bytecode_is_not_run(keras, name, saved, refused):
-    path = saved(chain(keras, (3,), keras.layers.Lambda(lambda x: x + 1, name="plus_one")), name)
-    assert "plus_one" in refused("lambda_layer", path).message
-
-
 def test_a_module_that_the_file_names_is_not_imported(saved, refused, tmp_path, monkeypatch):
     (tmp_path / "marker.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     monkeypatch.syspath_prepend(tmp_path)

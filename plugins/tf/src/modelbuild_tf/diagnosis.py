@@ -42,11 +42,6 @@ _KINDS: dict[bytes, tuple[str, str, str]] = {
         "unsupported_format",
     ),
     rb"\x08\x01\x12%b[\x0a\x12]|saved_model_schema_version" % LENGTH: _ONE_FILE,
-    rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a]": (
-        "is an ONNX model, which no importer reads",
-        "name the TensorFlow or Keras model that it came from, or convert it to a SavedModel",
-        "unsupported_format",
-    ),
     rb"\x80[\x02-\x05]": _PYTORCH,
     rb"\x0a%b(\x0a\x00)?\x12%b\x0a|model_checkpoint_path" % (LENGTH, LENGTH): _CHECKPOINT,
     rb'.{4}\x00{4}\{"': ("is a safetensors file: weights with no architecture", _EXPORT, "weights_only"),
@@ -54,11 +49,6 @@ _KINDS: dict[bytes, tuple[str, str, str]] = {
         "is a TensorFlow.js model, which no importer reads",
         "name the Keras file or SavedModel that it came from",
         "unsupported_format",
-    ),
-    rb'\s*\{\s*"(module|class_name)"': (
-        "holds a Keras architecture, but no weights",
-        _EXPORT,
-        "missing_variables",
     ),
     rb"\x1f\x8b": ("is a compressed archive", _UNPACK, "unsupported_format"),
 }

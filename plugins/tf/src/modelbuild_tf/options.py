@@ -18,6 +18,9 @@ _ONLY_FOR = {
     "debug_info": (GRAPH_DEF,),
     "splat_constants": (GRAPH_DEF,),
     "python": (KERAS,),
+    "weights": (KERAS,),
+    "lambdas": (KERAS,),
+    "vocabularies": (KERAS,),
 }
 
 
@@ -57,6 +60,11 @@ class SourceOptions:
     op_defs: tuple[File | str, ...] = option((), "OpDefs of custom ops, as text or in text files.")
     debug_info: File | None = option(None, "A GraphDebugInfo file, so that errors name files and lines.")
     splat_constants: bool = option(False, "Fill each float constant of a GraphDef with its mean.")
+    weights: File | None = option(None, "The weights of a Keras architecture, from `save_weights`.")
+    lambdas: Mapping[str, PythonFile] = option({}, "The functions of Keras Lambda layers, by layer.")
+    vocabularies: Mapping[str, File] = option(
+        {}, "Text files with the vocabularies of Keras layers, by layer."
+    )
 
     def check_keys(self, format: str) -> None:
         """Refuse keys that mean nothing for this kind of source."""

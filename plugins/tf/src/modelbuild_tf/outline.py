@@ -8,14 +8,15 @@ from typing import Any
 
 from modelbuild_tf.graph.sessions import all_nodes
 from modelbuild_tf.options import GRAPH_DEF, KERAS
-from modelbuild_tf.sources import graph_def, keras_file, saved_model
+from modelbuild_tf.sources import graph_def, saved_model
+from modelbuild_tf.sources.keras.file import KerasFile
 
 
 def outline(path: Path, format: str) -> dict[str, Any]:
     if format == KERAS:
-        version, config = keras_file.read_config(path)
-        layers = Counter(layer["class_name"] for layer in keras_file.layers_of(config))
-        return {"ops": layers, "details": {"keras_version": version, "class": config.get("class_name")}}
+        file = KerasFile.read(path)
+        layers = Counter(layer["class_name"] for layer in file.layers())
+        return {"ops": layers, "details": {"keras_version": file.version, "class": file.config["class_name"]}}
     if format == GRAPH_DEF:
         graph = graph_def.parse_graph_def(path.read_bytes(), path)
         placeholders = [node.name for node in graph.node if node.op == "Placeholder"]

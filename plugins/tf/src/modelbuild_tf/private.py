@@ -26,6 +26,8 @@ __all__ = [
     "VariableDef",
     "attr_value",
     "find_op_def",
+    "keras3_backend",
+    "keras_operations",
     "quick_keras_loading",
     "register_op_defs",
 ]
@@ -45,6 +47,23 @@ def register_op_defs(texts: Sequence[str]) -> None:
     from tensorflow.lite.python.convert import register_custom_opdefs
 
     register_custom_opdefs(list(texts))
+
+
+def keras3_backend() -> Any:
+    """What `tf.keras.backend` is under Keras 3: the functions that Keras 2's backend had."""
+    from keras._tf_keras.keras import backend
+
+    return backend
+
+
+@functools.cache
+def keras_operations() -> dict[str, type]:
+    """The classes behind `keras.ops`, which stand among a functional model's layers, by name."""
+    from keras import Operation
+    from keras.src.ops import core, image, linalg, math, nn, numpy
+
+    members = (item for module in (core, image, linalg, math, nn, numpy) for item in vars(module).items())
+    return {name: each for name, each in members if isinstance(each, type) and issubclass(each, Operation)}
 
 
 @contextmanager

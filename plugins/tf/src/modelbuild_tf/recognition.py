@@ -23,6 +23,12 @@ _BINARY_GRAPH = re.compile(
     rb"(\x22.{1,12}?)?\x0a%b\x0a%b[ -~]+\x12[\x01-\x7f]\w" % (LENGTH, LENGTH), re.DOTALL
 )
 _TEXT_GRAPH = re.compile(r"(?:\s|#[^\n]*\n)*+(node|library|versions)\s*:?\s*[{<\[]")
+# What `to_json` gives, perhaps quoted once more by `json.dump`. Early versions ordered the keys at random.
+_ARCHITECTURE = re.compile(
+    r'\s*"?\{\s*\\?"(?=module|class_name|config|keras_version|backend)(?=.*"layers|.*"Sequential|.*"registered_name)',
+    re.DOTALL,
+)
+_WEIGHTS_SUFFIXES = (".h5", ".hdf5", ".weights.h5", "_weights.h5", "_weights.hdf5", "-weights.h5")
 _TF_OP = re.compile(r'"tf(_saved_model)?\.\w+"\s*\(|\btf_executor\.')
 
 
@@ -54,7 +60,7 @@ def recognise(path: Path) -> str | None:
     start = head(path)
     if start.startswith(ZIP_MAGIC):
         return KERAS if "config.json" in (archive_names(path) or ()) else None
-    if start.startswith(HDF5_MAGIC):
+    if start.startswith(HDF5_MAGIC) or _ARCHITECTURE.match(decode_text(start)):
         return KERAS
     if _BINARY_GRAPH.match(start) or is_text_graph(start):
         return GRAPH_DEF
@@ -64,6 +70,14 @@ def recognise(path: Path) -> str | None:
         is_plain = "tf.entry_function" in text or not re.search(r'hlo|= "?(?!arith|func)\w+\.', text)
         return MLIR if _TF_OP.search(text) or (is_plain and not is_other_dialect) else None
     return None
+
+
+def weights_beside(path: Path) -> Path | None:
+    """For `model.json`, the one file beside it with a name such as `model.h5`."""
+    if path.is_dir() or head(path, len(HDF5_MAGIC)).startswith((HDF5_MAGIC, ZIP_MAGIC)):
+        return None
+    found = [file for suffix in _WEIGHTS_SUFFIXES if (file := path.with_name(path.stem + suffix)).is_file()]
+    return found[0] if len(found) == 1 else None
 
 
 def parses_examples(folder: Path) -> bool:
@@ -88,6 +102,8 @@ class KerasHeader:
             config, metadata = (head(path / name, _CONFIG_BYTES) for name in ("config.json", "metadata.json"))
         elif head(path, 4) == ZIP_MAGIC:
             config, metadata = _archive_members(path, "config.json", "metadata.json")
+        elif head(path, len(HDF5_MAGIC)) != HDF5_MAGIC:
+            config = metadata = decode_text(head(path, _CONFIG_BYTES)).replace("\\", "").encode()
         else:
             # HDF5 keeps its string attributes whole, near the start, each followed by binary data.
             found = re.search(rb'\{"class_name"[ -~]*\}(?=[^ -~])', head(path, _CONFIG_BYTES))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from modelbuild import BuildError, Context, Importer, Inspector, Stage, option
+from modelbuild import BuildError, Context, File, Importer, Inspector, Stage, option
 from modelbuild_formats import LoadedModel, ModelRunner, Repairs
 from modelbuild_tf import ENVIRONMENT, recognition
 from modelbuild_tf.needs import Needs
@@ -17,17 +18,31 @@ from modelbuild_tf.options import FORMATS, GRAPH_DEF, KERAS, MLIR, SAVED_MODEL, 
 from modelbuild_tf.recognition import KerasHeader
 from modelbuild_tf.repairs import GRAPH_REPAIRS, KERAS_REPAIRS
 
+_SUFFIXES = {
+    **dict.fromkeys((".keras", ".h5", ".hdf5"), KERAS),
+    **dict.fromkeys((".pb", ".pbtxt"), GRAPH_DEF),
+    **dict.fromkeys((".savedmodel", ".saved_model"), SAVED_MODEL),
+}
 #: Errors of a sound file, which only lacks something that its target can give.
 _MENDED_BY_KEYS = (
     "ambiguous_outputs", "lambda_layer", "missing_custom_layer", "no_signature", "unknown_op",
-    "unknown_shape", "unknown_tag",
+    "missing_vocabulary", "unknown_shape", "unknown_tag",
 )  # fmt: skip
 
 
 @dataclass(frozen=True)
 class _LoadsSource(SourceOptions, Stage):
     environment = ENVIRONMENT
-    tools = ("tensorflow", "keras", "tf-keras", "numpy", "protobuf", "h5py", "jaxlib")
+    tools = (
+        "tensorflow",
+        "keras",
+        "tf-keras",
+        "numpy",
+        "protobuf",
+        "h5py",
+        "jaxlib",
+        "tensorflow-model-optimization",
+    )
 
     keras2: bool = option(False, "Whether to import tf_keras ahead of time.", internal=True)
 
@@ -47,6 +62,7 @@ class ImportModel(Needs, _LoadsSource, Importer):
     produces = "tf.model"
     writes = ("saved_model.pb", "interface.json")
     formats = FORMATS
+    suffixes = _SUFFIXES
     repairs = tuple(sorted(GRAPH_REPAIRS + KERAS_REPAIRS))
 
     upgrade_legacy: bool = option(True, "Rewrite control flow v1 as functions; if false, refuse it.")
@@ -61,13 +77,18 @@ class ImportModel(Needs, _LoadsSource, Importer):
         format = self.format or (path and self.recognise(path))
         if format:
             self.check_keys(format)
-        if path is None or format != KERAS:
+        if format != KERAS:
             return dataclasses.replace(self, **{**wanted, "no_loops": False})
+        if path is None:
+            return dataclasses.replace(self, **wanted)
         header = KerasHeader.read(path)
-        if header.config is not None and not self.python:
+        if header.config is not None and not (self.python or self.lambdas):
             wanted["no_loops"] &= b'"unroll"' in header.config
             wanted["static_loops"] &= b'"unroll"' in header.config
-            wanted["float32"] &= b"float16" in header.config
+            # What a Lambda casts to is hidden in its bytecode.
+            wanted["float32"] &= bool(re.search(rb'float(16|64)|"Lambda"', header.config))
+        if not self.weights and (weights := recognition.weights_beside(path)):
+            wanted["weights"] = File(weights)
         return dataclasses.replace(self, keras2=header.is_keras2, **wanted)
 
     def reference(self) -> RunSource:

@@ -5,4 +5,12 @@ STATIC_BATCH = "static_batch"
 #: The repairs that writing any `tf.model` may make. A stage that does so lists them in its `repairs`.
 GRAPH_REPAIRS = ("idle_dropout", "idle_seed", "mixed_float16", STATIC_BATCH, "tf1_variables", "unset_weights")
 #: Those that only a Keras file may need.
-KERAS_REPAIRS = ("keras2_config", "unrolled_rnn", "windows_paths")
+KERAS_REPAIRS = (
+    "keras2_config",
+    "keras3_hdf5",
+    "lambda_layers",
+    "old_keras3",
+    "tfmot_wrappers",
+    "unrolled_rnn",
+    "windows_paths",
+)

@@ -1,40 +1,29 @@
-"""Keras 3 rejects or misreads the layer configurations of Keras 2, so `tf_keras` loads those files."""
+"""Keras 3 rejects or misreads the layer configurations of Keras 2, so `tf_keras` loads those files.
+
+From 2.13, Keras 2 also writes a custom activation into HDF5 in a form that it cannot read back.
+
+Before: "activation": {"class_name": "function", "config": "square"}
+After:  "activation": "square"
+"""
 
 from __future__ import annotations
 
-import re
-import shutil
 from collections.abc import Sequence
-from pathlib import Path
-
-import h5py
 
 from modelbuild_formats import Repair
+from modelbuild_tf.sources.keras.file import KerasFile
 
-_FUNCTION = re.compile(r'\{"module": "[\w.]+", "class_name": "function", "config": ("[^"]+")[^{}]*\}')
 
-
-class Keras2Config(Repair[str, str]):
-    """Its subject is the version of Keras that wrote the file."""
-
+class Keras2Config(Repair[KerasFile, str]):
     name = "keras2_config"
 
-    def find(self, version: str) -> list[str]:
-        return [version] if version.startswith(("1.", "2")) else []
+    def find(self, file: KerasFile) -> list[str]:
+        return [file.version] if file.version.startswith(("1.", "2")) else []
 
-    def rewrite(self, version: str, places: Sequence[str]) -> str:
-        return f"loaded with Keras 2, because Keras {version} wrote the file"
-
-
-def name_functions(path: Path, repaired: Path) -> bool:
-    """From 2.13, Keras 2 writes a custom activation into HDF5 in a form that it cannot read back.
-
-    Writes a copy at `repaired` that has just the function's name, if the file needs one.
-    """
-    with h5py.File(path, "r") as file:
-        stored = file.attrs["model_config"]
-    config, count = _FUNCTION.subn(r"\1", stored.decode() if isinstance(stored, bytes) else stored)
-    if count:
-        with h5py.File(shutil.copyfile(path, repaired), "r+") as file:
-            file.attrs["model_config"] = config
-    return bool(count)
+    def rewrite(self, file: KerasFile, versions: Sequence[str]) -> str:
+        file.package = "tf_keras"
+        for entry in file.entries() if file.container == "hdf5" else ():
+            for key, value in entry["config"].items():
+                if isinstance(value, dict) and value.get("class_name") == "function":
+                    entry["config"][key] = value["config"]
+        return f"loaded with Keras 2, because Keras {file.version} wrote the file"

@@ -18,36 +18,40 @@ import h5py
 from modelbuild_formats import Repair
 from modelbuild_tf.diagnosis import damaged
 from modelbuild_tf.errors import cause
+from modelbuild_tf.sources.keras.file import KerasFile
 
 _WEIGHTS = "model.weights.h5"
 
 
 @dataclass(frozen=True)
-class WindowsPaths(Repair[Path, Path]):
+class WindowsPaths(Repair[KerasFile, Path]):
     name = "windows_paths"
     required_because = "the file was saved on Windows, with backslashes in the paths of its weights"
 
     #: Where to write the mended archive.
     repaired: Path
 
-    def find(self, path: Path) -> list[Path]:
+    def find(self, file: KerasFile) -> list[Path]:
+        # Seeking in an archive's member is slow, so Keras 3's files, which never have them, are not opened.
+        if file.container != "archive" or file.version.startswith("3"):
+            return []
         try:
-            with zipfile.ZipFile(path) as archive:
-                return [path] if _has_backslashes(archive) else []
+            with zipfile.ZipFile(file.path) as archive:
+                return [file.path] if _has_backslashes(archive) else []
         except (OSError, zipfile.BadZipFile, zlib.error) as error:
-            raise damaged(path, cause(error)) from error
+            raise damaged(file.path, cause(error)) from error
 
-    def rewrite(self, path: Path, places: Sequence[Path]) -> str:
-        with zipfile.ZipFile(path) as old, zipfile.ZipFile(self.repaired, "w") as new:
+    def rewrite(self, file: KerasFile, places: Sequence[Path]) -> str:
+        with zipfile.ZipFile(file.path) as old, zipfile.ZipFile(self.repaired, "w") as new:
             for name in old.namelist():
                 content = old.read(name)
                 new.writestr(name.replace("\\", "/"), _with_slashes(content) if name == _WEIGHTS else content)
+        file.path = self.repaired
         return "turned the backslashes in the paths of the weights into slashes"
 
 
 def _has_backslashes(archive: zipfile.ZipFile) -> bool:
-    # Seeking in an archive's member is slow, so Keras 3's files, which never have them, are not opened.
-    if _WEIGHTS not in archive.namelist() or b'"keras_version": "3' in archive.read("metadata.json"):
+    if _WEIGHTS not in archive.namelist():
         return False
     with h5py.File(io.BytesIO(archive.read(_WEIGHTS))) as weights:
         return any("\\" in name for name in weights)

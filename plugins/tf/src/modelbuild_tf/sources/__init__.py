@@ -14,7 +14,7 @@ from modelbuild_tf.recognition import recognise
 from modelbuild_tf.sources.selection import select
 from modelbuild_tf.sources.source import Source
 
-_LOADERS = {SAVED_MODEL: "saved_model", GRAPH_DEF: "graph_def", KERAS: "keras_model", MLIR: "mlir.module"}
+_LOADERS = {SAVED_MODEL: "saved_model", GRAPH_DEF: "graph_def", KERAS: "keras.signature", MLIR: "mlir.module"}
 
 
 def load_source(path: Path, options: SourceOptions, repairs: Repairs, unroll: bool = False) -> Source:

@@ -38,9 +38,6 @@ def parse_graph_def(data: bytes, name: Path | str) -> tf.compat.v1.GraphDef:
     return parse_proto(data, tf.compat.v1.GraphDef(), name, is_text_graph(data[: 1 << 16]))
 
 
-parse = parse_graph_def
-
-
 def load(path: Path, options: SourceOptions, repairs: Repairs) -> Source:
     if not is_text_graph(head(path)):
         refuse_too_large(path.stat().st_size)

@@ -18,7 +18,8 @@ from modelbuild_formats import Repairs
 from modelbuild_tf.errors import cause
 from modelbuild_tf.options import InputSpec, SourceOptions
 from modelbuild_tf.repairs.unrolled_rnn import UnrolledRnn
-from modelbuild_tf.sources.keras_file import OWN_MODULES, load_model
+from modelbuild_tf.sources.keras.custom_code import OWN_MODULES
+from modelbuild_tf.sources.keras.loading import load_model, raise_own_error
 from modelbuild_tf.sources.selection import declared_dtype, refined_shape, require_known
 from modelbuild_tf.sources.source import Source
 from modelbuild_tf.sources.traced import TracedSource, name_outputs
@@ -26,7 +27,7 @@ from modelbuild_tf.sources.traced import TracedSource, name_outputs
 
 def load(path: Path, options: SourceOptions, repairs: Repairs, unroll: bool) -> Source:
     with tempfile.TemporaryDirectory() as scratch:
-        model = load_model(path, options.python, repairs, Path(scratch))
+        model = load_model(path, options, repairs, Path(scratch))
     _fix_seeds(model)
     structure, specs = (
         _own_inputs(model) or _built_inputs(model, options.inputs) or _declared_inputs(options.inputs)
@@ -46,7 +47,7 @@ def load(path: Path, options: SourceOptions, repairs: Repairs, unroll: bool) -> 
     variables = [variable for layer in model._flatten_layers() if layer.built for variable in layer.variables]
     loaded = set(map(id, variables))
     names = {id(variable.value.handle): variable.path for variable in variables if hasattr(variable, "path")}
-    source = TracedSource([], model, names, has_user_code=bool(options.python))
+    source = TracedSource([], model, names, has_user_code=bool(options.python or options.lambdas))
 
     @functools.cache
     def trace() -> None:
@@ -61,6 +62,7 @@ def load(path: Path, options: SourceOptions, repairs: Repairs, unroll: bool) -> 
             repairs.apply(UnrolledRnn(trace), model)
         trace()
     except Exception as error:
+        raise_own_error(error)
         given = ", ".join(f"{name} {spec.dtype.name} {spec.shape}" for name, spec in specs.items())
         raise BuildError(
             f"the model cannot be called on {given}: {_innermost_cause(error)}",

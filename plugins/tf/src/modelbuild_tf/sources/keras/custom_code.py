@@ -1,0 +1,101 @@
+"""The user's code that a Keras model needs. No other code is imported for it."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+from collections.abc import Collection, Sequence
+from types import ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from modelbuild import BuildError, PythonFile
+from modelbuild_formats import listed
+from modelbuild_tf.sources.keras.file import KerasFile, objects_in
+
+OWN_MODULES = {"keras", "tf_keras", "tensorflow"}
+_TFMOT = "tensorflow_model_optimization"
+
+
+def custom_objects(files: Sequence[PythonFile], keras: ModuleType) -> dict[str, Any]:
+    """The classes and functions of the user's files by name, with tfmot's if a file imports that."""
+    objects: dict[str, Any] = {}
+    for file in files:
+        loaded = load_against(keras, file)
+        found = {file.attribute: loaded} if file.attribute else vars(loaded)
+        for name, value in found.items():
+            # What a file imports from Keras must not hide the model's own objects, nor Keras's.
+            if callable(value) and str(getattr(value, "__module__", "")).split(".")[0] not in OWN_MODULES:
+                objects[name] = value
+    if files and (tfmot := sys.modules.get(_TFMOT)):
+        quantize, prune, cluster = tfmot.quantization.keras, tfmot.sparsity.keras, tfmot.clustering.keras
+        for scope in (quantize.quantize_scope(), prune.prune_scope(), cluster.cluster_scope()):
+            objects = {
+                name: value for group in scope.custom_objects for name, value in group.items()
+            } | objects
+    return objects
+
+
+def load_against(keras: ModuleType, file: PythonFile) -> Any:
+    """Layers written for Keras 2 say `import keras` or `tf.keras`, which now mean Keras 3."""
+    if keras.__name__ == "keras":
+        return file.load()
+    parts = {"": keras} | {
+        f".{name}": part for name, part in vars(keras).items() if isinstance(part, ModuleType)
+    }
+    aliases = {
+        package + name: part for package in ("keras", "tensorflow.keras") for name, part in parts.items()
+    }
+    originals = {name: sys.modules[name] for name in aliases if name in sys.modules}
+    tf.keras = keras
+    sys.modules.update(aliases)
+    try:
+        return file.load()
+    finally:
+        sys.modules.update(originals)
+
+
+def refuse_foreign_code(file: KerasFile, keras: ModuleType) -> None:
+    """Fail on the objects for which Keras would import a module that the file names."""
+    known, missing = _known(file, keras), []
+    for entry in objects_in(file.config):
+        is_function = entry["class_name"] == "function"
+        name = str(entry.get("config") if is_function else entry["class_name"])
+        package = str(entry.get("module") or "keras").split(".")[0]
+        # Keras looks a plain function up by name, and refuses one that it does not know.
+        is_safe = package in OWN_MODULES or (
+            is_function and package == "builtins" and not hasattr(builtins, name)
+        )
+        if not is_safe and name not in known and entry.get("registered_name") not in known:
+            missing.append(name)
+    if missing:
+        raise missing_code(missing, file, keras)
+
+
+def missing_code(names: Sequence[str], file: KerasFile, keras: ModuleType) -> BuildError:
+    """Keras stops at the first layer that it does not know, and this error names them all."""
+    short = [name.rpartition(">")[2] for name in (*_custom_layers(file, keras), *names)]
+    hint = "name the file that defines it: `source: {path: ..., python: [layers.py]}`"
+    if any(name.startswith(("ClusterWeights", "QuantizeWrapper")) for name in short):
+        hint += f". For tfmot's own classes, install it, and write `import {_TFMOT}` in that file"
+    return BuildError(
+        f"the model uses the custom layer or function {listed(short)}, whose code is not in the file",
+        hint=hint,
+        code="missing_custom_layer",
+        key="source",
+    )
+
+
+def _known(file: KerasFile, keras: ModuleType) -> Collection[str]:
+    return {*file.objects, *keras.saving.get_custom_objects()}
+
+
+def _custom_layers(file: KerasFile, keras: ModuleType) -> list[str]:
+    classes = [getattr(keras, "Operation", keras.layers.Layer)]
+    for parent in classes:
+        classes += parent.__subclasses__()
+    own = {each.__name__ for each in classes if each.__module__.split(".")[0] in OWN_MODULES}
+    known = own.union(_known(file, keras))
+    names = (layer.get("registered_name") or layer.get("class_name") for layer in file.layers())
+    return [name for name in names if name and name not in known]
