@@ -31,21 +31,23 @@ def convert(
         repairs.apply(UnrolledRnn(), translation)
     inputs = ports.inputs_of(model)
     _require_tensors(ports.describe(inputs), ports.describe(model.graph.outputs))
-    starts = {model.graph.initializers[tensor.name]: tensor.name for tensor in interface.state}
-    state = {
-        start: _variable(name, translation.constant(start.const_value)) for start, name in starts.items()
+    state = {name: model.graph.initializers[name] for name in (tensor.name for tensor in interface.state)}
+    variables = {
+        name: tf.Variable(translation.constant(start.const_value).tensor(), name=name)
+        for name, start in state.items()
     }
 
     def call(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
-        given = {
-            port: Value(x, port_order(x.shape.rank, layout)) for port, x in zip(inputs, tensors, strict=True)
-        }
-        given |= {start: Value(variable.read_value()) for start, variable in state.items()}
-        results = dict(zip(model.graph.outputs, translation.run(given), strict=True))
-        by_name = {port.name: _typed(port, value) for port, value in results.items()}
-        for start, variable in state.items():
-            variable.assign(by_name.pop(folder.next_value(start.name)).cast(variable.dtype).tensor())
-        return {name: value.tensor(port_order(value.rank, layout)) for name, value in by_name.items()}
+        values = (Value(x, port_order(x.shape.rank, layout)) for x in tensors)
+        given = dict(zip(inputs, values, strict=True))
+        given |= {state[name]: Value(variable.read_value()) for name, variable in variables.items()}
+        pairs = zip(model.graph.outputs, translation.run(given), strict=True)
+        results = {port.name: _typed(port, value) for port, value in pairs}
+        for name, variable in variables.items():
+            variable.assign(results.pop(folder.next_value(name)).cast(variable.dtype).tensor())
+        names = dict.fromkeys(port.name for port in interface.signature().outputs)
+        outputs = (value.tensor(port_order(value.rank, layout)) for value in results.values())
+        return dict(zip(names, outputs, strict=True))
 
     specs = {port.name: _spec(port, layout) for port in ports.describe(inputs)}
     frozen = from_function(call, specs, Needs(), repairs)
@@ -76,10 +78,6 @@ def _require_tensors(inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) ->
 def _spec(port: Tensor, layout: Layout) -> tf.TensorSpec:
     shape = port.shape or ()
     return tf.TensorSpec([shape[axis] for axis in port_order(len(shape), layout)], port.dtype)
-
-
-def _variable(name: str, start: Value) -> tf.Variable:
-    return tf.Variable(start.tensor(), name=name)
 
 
 def _typed(port: ir.Value, value: object) -> Value:

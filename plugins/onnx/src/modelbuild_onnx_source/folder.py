@@ -6,7 +6,9 @@ A variable of the state is an initializer, whose value after a call is the outpu
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import onnx_ir as ir
 
@@ -23,8 +25,18 @@ def next_value(variable: str) -> str:
     return f"{variable}/next"
 
 
-def save(model: ir.Model, folder: Path, *, state: Sequence[str] = (), repairs: Sequence[str] = ()) -> None:
-    """Write an `onnx.model`. `state` names the initializers that calls write."""
+def save(
+    model: ir.Model,
+    folder: Path,
+    *,
+    state: Sequence[str] = (),
+    repairs: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+) -> None:
+    """Write an `onnx.model`. `state` names the initializers that calls write.
+
+    `output_names` replaces the graph's names for its ports, as ONNX cannot give an output an input's name.
+    """
     ir.save(
         model,
         folder / MODEL,
@@ -32,7 +44,7 @@ def save(model: ir.Model, folder: Path, *, state: Sequence[str] = (), repairs: S
         size_threshold_bytes=_LEAST_EXTERNAL_BYTES,
         convert_attributes=True,
     )
-    describe(model, state, repairs).write(folder)
+    _describe(model, state, repairs, output_names).write(folder)
 
 
 def load(folder: Path) -> tuple[ir.Model, Interface]:
@@ -40,9 +52,15 @@ def load(folder: Path) -> tuple[ir.Model, Interface]:
     return files.read(folder / MODEL), Interface.read(folder)
 
 
-def describe(model: ir.Model, state: Sequence[str] = (), repairs: Sequence[str] = ()) -> Interface:
-    outputs = [value for value in model.graph.outputs if value.name not in map(next_value, state)]
-    signature = Signature("serving_default", ports.describe(ports.inputs_of(model)), ports.describe(outputs))
+def _describe(
+    model: ir.Model, state: Sequence[str], repairs: Sequence[str], names: Sequence[str]
+) -> Interface:
+    outputs = ports.describe(
+        [each for each in model.graph.outputs if each.name not in map(next_value, state)]
+    )
+    if names:
+        outputs = tuple(replace(port, name=name) for port, name in zip(outputs, names, strict=True))
+    signature = Signature("serving_default", ports.describe(ports.inputs_of(model)), outputs)
     starts = {name: model.graph.initializers[name].const_value for name in sorted(state)}
     variables = (Tensor(name, ports.type_name(x.dtype), x.shape.numpy()) for name, x in starts.items())
     computed = set(computed_types(model))
@@ -55,19 +73,15 @@ def computed_types(model: ir.Model) -> Iterator[str]:
     yield from (port.dtype for port in ports.describe(ports.inputs_of(model)))
     for node in files.nodes(model):
         if node.op_type == "Cast":
-            yield from (
-                ports.type_name(each) for each in ir.DataType if each and each == node.attributes["to"].value
-            )
+            code = node.attributes["to"].value if "to" in node.attributes else None
+            yield from (ports.type_name(each) for each in ir.DataType if each and each == code)
         elif node.op_type != "CastLike":
-            constants = (
-                ir.convenience.get_const_tensor(value) for value in node.inputs if value and _is_stored(value)
-            )
-            yield from (ports.type_name(tensor.dtype) for tensor in constants if tensor is not None)
+            weights = (_stored(value) for value in node.inputs if value)
+            yield from (ports.type_name(tensor.dtype) for tensor in weights if tensor is not None)
 
 
-def _is_stored(value: ir.Value) -> bool:
-    """A weight, in an initializer or in a Constant node."""
+def _stored(value: ir.Value) -> Any:
+    """The tensor of an initializer, or of a node such as Constant that holds one."""
     node = value.producer()
-    return node is None or (
-        node.op_type == "Constant" and "value" in node.attributes and not node.attributes["value"].is_ref()
-    )
+    held = node and node.attributes.get("value")
+    return held.value if held and held.type == ir.AttributeType.TENSOR else value.const_value

@@ -2,7 +2,6 @@
 
 A converter into the format:
 
-    select(model, self.inputs, self.outputs)
     save(model, context.output)
 
 A pass:
@@ -13,6 +12,5 @@ A pass:
 """
 
 from modelbuild_onnx_source.folder import load, save
-from modelbuild_onnx_source.ports import select
 
-__all__ = ["load", "save", "select"]
+__all__ = ["load", "save"]

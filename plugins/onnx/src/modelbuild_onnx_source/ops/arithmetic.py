@@ -191,6 +191,11 @@ def cast_like(x: Value, target: Value, *, saturate: int = 1, round_mode: str = "
     return x.cast(target.dtype)
 
 
+@op("BitCast")
+def bit_cast(x: Value, *, to: tf.DType) -> Value:
+    return x.cast(tf.uint8 if x.dtype == tf.bool else x.dtype).map(lambda tensor: tf.bitcast(tensor, to))
+
+
 @op("Identity")
 def identity(x: Value) -> Value:
     return x

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from modelbuild_onnx_source.ops.indexing import scattered
+from modelbuild_onnx_source.ops.resizing import interpolated
 from modelbuild_onnx_source.ops.shapes import concat, padded, pieces, sliced
 from modelbuild_onnx_source.ops.windows import AutoPad, Window, as_image, as_signal, slide, widths, windows
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.refusals import Misfit, Unsupported
 from modelbuild_onnx_source.translation.sizes import Dim
 from modelbuild_onnx_source.translation.table import op
-from modelbuild_onnx_source.translation.values import Value, channels_last
+from modelbuild_onnx_source.translation.values import Value, channels_last, elementwise
 
 
 @op("Conv", limits="1 to 3 dimensions")
@@ -199,6 +201,39 @@ def _as_convolution(
     return _cropped(result, [(max(-before, 0), max(-after, 0)) for before, after in margins])
 
 
+@op("DeformConv", limits="a known image size")
+def deform_conv(
+    x: Value,
+    weights: Value,
+    offsets: Value,
+    bias: Value | None = None,
+    mask: Value | None = None,
+    *,
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    offset_group: int = 1,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Value:
+    """Read the input where each place of the kernel has moved to, then convolve along those places."""
+    kernel = _kernel(weights, kernel_shape)
+    axes, taps = windows(x, kernel, strides, dilations, pads, "NOTSET"), math.prod(kernel)
+    image = sizes.static(offsets.shape[2:], "the image's size")
+    batch, channels, pixels = x.shape[0] * offset_group, x.shape[1] // offset_group, math.prod(image)
+    moves = tf.unstack(offsets.reshaped([batch, taps, len(axes), pixels]).tensor(), axis=2)
+    places = []
+    for window, tap, pixel, move in zip(axes, np.indices(kernel), np.indices(image), moves, strict=True):
+        rest = tap.reshape(-1, 1) * window.dilation + pixel.ravel() * window.stride - window.before
+        places.append(tf.reshape(move + rest, [-1, taps * pixels]))
+    read = interpolated(x.reshaped([batch, channels, *x.shape[2:]]), places)
+    if mask is not None:
+        read = elementwise(tf.multiply, read, mask.reshaped([batch, 1, taps * pixels]))
+    filters = weights.reshaped([*weights.shape[:2], taps, 1])
+    result = conv(read.reshaped([*x.shape[:2], taps, pixels]), filters, bias, group=group)
+    return result.reshaped([*result.shape[:2], *image])
+
+
 @op("Col2Im")
 def col2im(
     x: Value,
@@ -211,7 +246,7 @@ def col2im(
 ) -> Value:
     blank = Value(np.broadcast_to(np.float32(0), [1, 1, *image_shape]))
     axes = windows(blank, block_shape, strides, dilations, pads, "NOTSET")
-    pixels = int(np.prod(image_shape))
+    pixels = math.prod(image_shape)
     # Each element's place in the image, with one more place for those that fall in the padding.
     numbers = np.arange(pixels, dtype=np.int32).reshape(image_shape)
     numbers = np.pad(numbers, list(widths(axes).values()), constant_values=pixels)  # type: ignore[arg-type]

@@ -14,7 +14,7 @@ from modelbuild_onnx_source.translation.sizes import Dim
 from modelbuild_onnx_source.translation.table import op
 from modelbuild_onnx_source.translation.values import Value, elementwise
 
-Reduction = Literal["none", "add", "mul", "max", "min"]
+Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 
 #: How to combine the updates of one place, and then that with what was there.
 _COMBINERS = {
@@ -102,6 +102,11 @@ def gather_nd(x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
 def scattered(x: Value, rows: Value, updates: Value, reduction: Reduction = "none") -> Value:
     """Update the rows of x that a vector names."""
     count = sizes.scalar(x.shape[0])
+    if reduction == "mean":
+        counts = Value(tf.math.unsorted_segment_sum(tf.ones_like(rows.tensor()), rows.tensor(), count) + 1)
+        counts = counts.cast(x.dtype).reshaped([x.shape[0], *[1] * (x.rank - 1)])
+        divide = tf.realdiv if x.dtype.is_floating else tf.math.floordiv
+        return arithmetic(divide, scattered(x, rows, updates, "add"), counts)
     if reduction != "none":
         segment, combine = _COMBINERS[reduction]
         return arithmetic(combine, x, Value(segment(updates.tensor(), rows.tensor(), count)))

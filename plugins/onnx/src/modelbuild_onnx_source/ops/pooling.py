@@ -7,7 +7,6 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -18,6 +17,7 @@ from modelbuild_onnx_source.ops.reductions import reduce
 from modelbuild_onnx_source.ops.shapes import padded, sliced
 from modelbuild_onnx_source.ops.windows import AutoPad, Window, as_image, as_signal, slide, widths, windows
 from modelbuild_onnx_source.translation import sizes
+from modelbuild_onnx_source.translation.refusals import Unsupported
 from modelbuild_onnx_source.translation.table import Site, op
 from modelbuild_onnx_source.translation.values import Value, channels_last, constant, elementwise
 
@@ -39,14 +39,16 @@ def global_lp_pool(x: Value, *, p: int = 2) -> Value:
     )
 
 
-def _rounded_up(window: Window) -> Window:
+def _rounded_up(axes: list[Window], ceil_mode: int, auto_pad: AutoPad) -> list[Window]:
     """With the padding that `ceil_mode` implies. No window starts in the padding at the end."""
-    (after,) = sizes.static([window.after], "its input's size")
-    window = dataclasses.replace(window, after=min(after + window.stride - 1, window.reach - 1))
-    unused = (
-        (window.length + window.before + window.after - window.reach) if isinstance(window.length, int) else 0
-    )
-    return dataclasses.replace(window, after=max(window.after - unused % window.stride, 0))  # type: ignore[operator, type-var]
+
+    def rounded(window: Window) -> Window:
+        (declared,) = sizes.static([window.after], "its pads")
+        most = dataclasses.replace(window, after=min(declared + window.stride - 1, window.reach - 1))
+        needed = (most.count - 1) * window.stride + window.reach - window.length - window.before
+        return dataclasses.replace(window, after=max(needed, declared)) if isinstance(needed, int) else most
+
+    return [rounded(window) for window in axes] if ceil_mode and not auto_pad.startswith("SAME") else axes
 
 
 def _taps(x: Value, axis: int, window: Window) -> list[Value]:
@@ -89,8 +91,7 @@ def max_pool(
     strides: Sequence[int] = (),
     site: Site,
 ) -> tuple[Value, ...]:
-    axes = windows(x, kernel_shape, strides, dilations, pads, auto_pad)
-    axes = [_rounded_up(window) for window in axes] if ceil_mode and "SAME" not in auto_pad else axes
+    axes = _rounded_up(windows(x, kernel_shape, strides, dilations, pads, auto_pad), ceil_mode, auto_pad)
     wide = widened(_channels_last(x))
     if _has_kernel(x, axes) and all(window.is_same for window in axes):
         greatest = _pooled(wide, axes, True, "SAME")
@@ -164,26 +165,20 @@ def average_pool(
     strides: Sequence[int] = (),
 ) -> Value:
     declared = windows(x, kernel_shape, strides, dilations, pads, auto_pad)
-    axes = [_rounded_up(window) for window in declared] if ceil_mode and "SAME" not in auto_pad else declared
+    axes = _rounded_up(declared, ceil_mode, auto_pad)
     counted = widths(declared) if count_include_pad else dict.fromkeys(widths(axes), (0, 0))
     if _has_kernel(x, axes) and set(counted.values()) == {(0, 0)} and all(window.is_same for window in axes):
         return _pooled(x, axes, False, "SAME")
     means = _pooled(padded(_channels_last(x), widths(axes)), axes, False)
     if counted == widths(axes):
         return means
+    if count_include_pad and any(window.dilation > 1 for window in axes):
+        raise Unsupported("is ambiguous with dilations, `count_include_pad` and `ceil_mode` together")
     # Pooling ones tells what share of each window counts.
     with sizes.ahead_of_time(*x.shape[2:]):
-        ones = Value(
-            tf.ones(
-                sizes.vector([1, *(n + sum(counted[axis]) for axis, n in enumerate(x.shape[2:], 2)), 1]),
-                x.dtype,
-            ),
-            channels_last(x.rank),
-        )
-        rest: Any = {
-            axis: (a - counted[axis][0], b - counted[axis][1]) for axis, (a, b) in widths(axes).items()
-        }
-        rest = {axis: (a, max(b, 0) if isinstance(b, int) else b) for axis, (a, b) in rest.items()}
+        image = [length + sum(counted[axis]) for axis, length in enumerate(x.shape[2:], 2)]
+        ones = Value(tf.ones(sizes.vector([1, *image, 1]), x.dtype), channels_last(x.rank))
+        rest = {axis: (a - counted[axis][0], b - counted[axis][1]) for axis, (a, b) in widths(axes).items()}
         gains = _pooled(padded(ones, rest), axes, False).map(lambda share: 1 / share)
     return elementwise(tf.multiply, means, gains)
 
@@ -200,7 +195,6 @@ def lp_pool(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Value:
-    axes = windows(x, kernel_shape, strides, dilations, pads, auto_pad)
-    axes = [_rounded_up(window) for window in axes] if ceil_mode and "SAME" not in auto_pad else axes
+    axes = _rounded_up(windows(x, kernel_shape, strides, dilations, pads, auto_pad), ceil_mode, auto_pad)
     means = _pooled(padded(x.map(lambda tensor: tf.abs(tensor) ** p), widths(axes)), axes, False)
     return means.map(lambda mean: (mean * math.prod(kernel_shape)) ** (1 / p))

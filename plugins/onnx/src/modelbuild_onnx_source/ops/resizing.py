@@ -23,6 +23,9 @@ Coordinates = Literal[
 ]  # fmt: skip
 Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
+#: Whole places along one axis, each with its share of the result.
+Taps = list[tuple[tf.Tensor, Any]]
+
 _ROUNDINGS = {
     "round_prefer_floor": lambda x: tf.math.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: tf.floor(x + 0.5),
@@ -230,7 +233,7 @@ def _narrowing(plan: _Axis) -> float:
     return min(float(plan.ratio()), 1.0)
 
 
-def _taps(sources: tf.Tensor, cubic: float | None, narrowing: float = 1.0) -> list[tuple[tf.Tensor, Any]]:
+def _taps(sources: tf.Tensor, cubic: float | None, narrowing: float = 1.0) -> Taps:
     """The whole places around each source, and their shares. `cubic` is that filter's coefficient."""
     radius, base = math.ceil((1 if cubic is None else 2) / narrowing), tf.floor(sources)
     taps = []
@@ -249,7 +252,7 @@ def _inside(places: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
     return tf.cast((places >= 0) & (places <= last), places.dtype)
 
 
-def _normalized(taps: list[tuple[tf.Tensor, Any]], last: tf.Tensor | None) -> list[tuple[tf.Tensor, Any]]:
+def _normalized(taps: Taps, last: tf.Tensor | None) -> Taps:
     """Make the shares add up to 1. With `last`, places outside the input get none."""
     shares = [share if last is None else share * _inside(places, last) for places, share in taps]
     total = tf.add_n(shares)
@@ -277,34 +280,49 @@ def grid_sample(
     mode: Literal["linear", "bilinear", "nearest", "cubic", "bicubic"] = "linear",
     padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
 ) -> Value:
-    batch, channels, *image = x.shape
-    points = grid.cast(x.dtype).reshaped([batch, sizes.product(grid.shape[1:-1]), len(image)])
+    points = grid.cast(x.dtype).reshaped([x.shape[0], sizes.product(grid.shape[1:-1]), x.rank - 2])
     per_axis = []
-    for axis, position in enumerate(tf.unstack(points.tensor(), axis=-1)[::-1]):
-        last = tf.cast(sizes.scalar(image[axis] - 1), x.dtype)
+    for length, position in zip(x.shape[2:], tf.unstack(points.tensor(), axis=-1)[::-1], strict=True):
+        last, margin = tf.cast(sizes.scalar(length - 1), x.dtype), 0.0 if align_corners else 0.5
         sources = (position + 1) / 2 * last if align_corners else ((position + 1) * (last + 1) - 1) / 2
-        margin = 0.0 if align_corners else 0.5
-        if padding_mode == "reflection" and mode == "nearest":
-            sources = _reflected(sources, last, margin)
-        taps = (
-            [(tf.round(sources), 1.0)]
-            if mode == "nearest"
-            else _taps(sources, -0.75 if "cubic" in mode else None)
-        )
+        if mode == "nearest":
+            taps = [
+                (
+                    tf.round(_reflected(sources, last, margin) if padding_mode == "reflection" else sources),
+                    1.0,
+                )
+            ]
+        else:
+            taps = _taps(sources, -0.75 if "cubic" in mode else None)
         if padding_mode == "reflection":
             taps = [(_reflected(places, last, margin), share) for places, share in taps]
-        elif padding_mode == "zeros":
-            taps = [(places, share * _inside(places, last)) for places, share in taps]
-        stride = sizes.scalar(sizes.product(image[axis + 1 :]))
-        per_axis.append([(_index(places, last) * stride, share) for places, share in taps])
+        per_axis.append(taps)
+    return _sampled(x, per_axis, padding_mode == "zeros").reshaped([*x.shape[:2], *grid.shape[1:-1]])
+
+
+def interpolated(x: Value, places: Sequence[tf.Tensor]) -> Value:
+    """Read images at fractional places, each [batch, points], with zeros around them."""
+    return _sampled(x, [_taps(each, None) for each in places], is_zero_outside=True)
+
+
+def _sampled(x: Value, per_axis: Sequence[Taps], is_zero_outside: bool) -> Value:
+    """[batch, channels, points]. Each tap is [batch, points]."""
+    batch, channels, *image = x.shape
+    steps = []
+    for axis, taps in enumerate(per_axis):
+        last, stride = tf.cast(sizes.scalar(image[axis] - 1), x.dtype), sizes.product(image[axis + 1 :])
+        shares = [share * _inside(places, last) if is_zero_outside else share for places, share in taps]
+        rows = [_index(places, last) * sizes.scalar(stride) for places, _ in taps]
+        steps.append(list(zip(rows, shares, strict=True)))
     pixels = tf.reshape(x.tensor(channels_last(x.rank)), sizes.vector([-1, channels]))
     starts = tf.expand_dims(tf.range(sizes.scalar(batch)) * sizes.scalar(sizes.product(image)), 1)
     terms = []
-    for corner in itertools.product(*per_axis):
+    for corner in itertools.product(*steps):
         share = tf.convert_to_tensor(math.prod(share for _, share in corner), x.dtype)
         terms.append(tf.gather(pixels, sum((rows for rows, _ in corner), starts)) * tf.expand_dims(share, -1))
-    result = Value(sum(terms[1:], terms[0]), channels_last(3), [batch, channels, points.shape[1]])
-    return result.reshaped([batch, channels, *grid.shape[1:-1]])
+    result = Value(sum(terms[1:], terms[0]), channels_last(3))
+    result.learn([batch, channels, None])
+    return result
 
 
 def _reflected(places: tf.Tensor, last: tf.Tensor, margin: float) -> tf.Tensor:

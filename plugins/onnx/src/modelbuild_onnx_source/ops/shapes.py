@@ -203,16 +203,19 @@ def pad(
 ) -> Value:
     amounts, chosen = pads.dims(), [x.axis(axis) for axis in axes or range(x.rank)]
     widths = dict(zip(chosen, zip(amounts[: len(chosen)], amounts[len(chosen) :], strict=True), strict=True))
-    # A negative width crops.
-    cut = {axis: [_positive(width * -1) for width in pair] for axis, pair in widths.items()}
-    x = sliced(x, {axis: slice(start, x.shape[axis] - end) for axis, (start, end) in cut.items()})
     added = {axis: (_positive(a), _positive(b)) for axis, (a, b) in widths.items()}
     added = {axis: pair for axis, pair in added.items() if pair != (0, 0)}
-    if not added:
-        return x
+
+    def cropped(x: Value) -> Value:
+        """By the negative widths."""
+        cuts = {axis: [_positive(width * -1) for width in pair] for axis, pair in widths.items()}
+        return sliced(x, {axis: slice(start, x.shape[axis] - end) for axis, (start, end) in cuts.items()})
+
     if mode == "constant":
-        return padded(x, added, value.cast(x.dtype).reshaped([]) if value and value.shape != (0,) else None)
-    if mode == "reflect" and x.dtype.is_floating:
+        fill = value.cast(x.dtype).reshaped([]) if value and value.shape != (0,) else None
+        return cropped(padded(x, added, fill))
+    x = cropped(x)
+    if mode == "reflect" and added and x.dtype.is_floating:
         return Value(tf.pad(x.stored, _paddings(x, added), "REFLECT"), x.order)
     for axis, (before, after) in added.items():
         x = _extended(x, axis, before, after, mode)

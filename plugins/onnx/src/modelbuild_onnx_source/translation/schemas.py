@@ -44,6 +44,9 @@ def body(
     defaults = (each.default_value for each in schema.attributes.values())
     proto.ClearField("attribute")
     proto.attribute_proto.extend(default for default in defaults if default.name)
+    # A body leaves out the outputs that its node does not have. An empty optional stands for each.
+    absent = sorted(set(proto.output).difference(*(each.output for each in proto.node)))
+    proto.node.extend(onnx.NodeProto(op_type="Optional", output=[name]) for name in absent)
     return ir.serde.deserialize_function(proto)
 
 
