@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
 from check.toys import declare, install, interface
@@ -71,3 +72,15 @@ def test_the_documented_reader_reads_a_folder_of_classes(photos):
     photos.targets({"row": target}, workspace={"plugins": ["toy_backend.py", "sensor.py"]})
     build = photos.build("//:row")
     assert build.exit_code == 0, build.stderr
+
+
+def test_init_notices_the_data_beside_a_model(photos):
+    (photos.root / "BUILD.yaml").unlink()
+    photos.write("model.tflite", next(Path(__file__).parents[1].glob("compat/**/lite.tflite")).read_bytes())
+    done = photos.command("init", "model.tflite")
+    assert done.returncode == 0, done.stderr
+    text = (photos.root / "BUILD.yaml").read_text()
+    target = yaml.safe_load(text)["targets"]["model"]
+    assert (target["check"], target["labels"]) == ({"data": "images/test"}, "labels.txt")
+    assert "# quantization: {mode: int8, calibration: images/train}" in text
+    assert "# preprocessing:" in text
