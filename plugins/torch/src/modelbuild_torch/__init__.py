@@ -1,1 +1,1 @@
-"""Reads PyTorch and Hugging Face models."""
+"""PyTorch and Hugging Face models as sources. See docs/pytorch.md."""

@@ -1,0 +1,71 @@
+"""Writing any source as a `torch.program`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import torch
+from torch.export import Dim, ExportedProgram
+
+from modelbuild import BuildError, Context
+from modelbuild_formats import shape_text
+from modelbuild_torch import program
+from modelbuild_torch.archive.copying import copy_vetted
+from modelbuild_torch.archive.signatures import PortNames
+from modelbuild_torch.errors import described
+from modelbuild_torch.options import PT2, SourceOptions
+from modelbuild_torch.sources.loading import load_archive, load_model
+from modelbuild_torch.sources.model import Model
+
+
+def import_source(options: SourceOptions, context: Context) -> None:
+    destination = context.output / program.FILE
+    is_written = options.format == PT2 and not (options.inputs or options.outputs)
+    if is_written:
+        exported, names = load_archive(context.input, destination)
+    else:
+        exported, names = _trace(load_model(context.input, options, context.remark))
+    if program.is_training(exported):
+        context.warn(
+            "the model was exported in training mode, so its dropout or batch normalization still trains; "
+            "call `model.eval()` before `torch.export.export`"
+        )
+    if program.may_write_buffers(exported):
+        # This turns writes in place into outputs, which the signature then lists.
+        exported, is_written = exported.run_decompositions({}), False
+    if not is_written:
+        torch.export.save(exported, saved := Path("traced.pt2"))
+        copy_vetted(saved, destination, "the model")
+    program.describe(exported, names).write(context.output)
+
+
+def _trace(model: Model) -> tuple[ExportedProgram, PortNames]:
+    # Each has storage of its own, or else PyTorch would take equal ones for one input.
+    examples = tuple(torch.ones(each.example, dtype=each.dtype) for each in model.inputs)
+    unknown = tuple(
+        {axis: Dim.DYNAMIC for axis, size in enumerate(each.shape) if size is None} for each in model.inputs
+    )
+    try:
+        with torch.no_grad():
+            exported = torch.export.export(
+                model, examples, dynamic_shapes=(unknown,) if any(unknown) else None
+            )
+    except (BuildError, MemoryError):
+        raise
+    except Exception as error:
+        shapes = ", ".join(
+            f"`{each.name}` {program.dtype_name(each.dtype)} {shape_text(each.shape)}"
+            for each in model.inputs
+        )
+        message = f"PyTorch cannot trace the model on {shapes}: {described(error)}"
+        raise BuildError(message, hint=_hint(error), code="trace_failed", key="source") from error
+    exported.example_inputs = None
+    return exported, PortNames([each.name for each in model.inputs], model.output_names())
+
+
+def _hint(error: Exception) -> str:
+    if "DataDependent" in type(error).__name__:
+        return "Python must not branch or loop on a tensor's values: use `torch.where` or `torch.cond`"
+    if "specialized" in str(error):
+        return "the model's code fixes a dimension that `source.inputs` leaves unknown: give its size"
+    return "give each input the `shape` and `dtype` that the model takes, under `source.inputs`"

@@ -1,0 +1,1 @@
+"""Rewrites of what PyTorch's ONNX exporter gets wrong."""

@@ -1,0 +1,1 @@
+"""Each kind of source, loaded as a `Model`."""
