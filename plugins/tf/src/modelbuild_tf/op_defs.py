@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from google.protobuf import text_format
 
 from modelbuild import BuildError
+from modelbuild_tf.graph import Node, with_inputs
 from modelbuild_tf.private import OpDef, OpList, find_op_def, register_op_defs
 
 _KIND = r"string|int|float|bool|type|shape|tensor|func"
@@ -39,6 +41,18 @@ def detection_op_def() -> str:
             "attr {name: 'detections_per_class' type: 'int' default_value {i: 100}}",
             "attr {name: 'use_regular_nms' type: 'bool' default_value {b: false}}",
         ]
+    )
+
+
+def names_detection(function_attrs: Mapping[str, Any]) -> bool:
+    return "_implements" in function_attrs and function_attrs["_implements"].func.name == DETECTION
+
+
+def is_detection_stand_in(call: Node) -> bool:
+    """Whether it calls a function that names that op, and whose results do not depend on its arguments."""
+    bodies = (body for body in call.graphs if names_detection(body.attrs))
+    return any(
+        set(body.arguments).isdisjoint(with_inputs(each.node for each in body.results)) for body in bodies
     )
 
 

@@ -87,6 +87,7 @@ class ImportModel(Needs, _LoadsSource, Importer):
             wanted["static_loops"] &= b'"unroll"' in header.config
             # What a Lambda casts to is hidden in its bytecode.
             wanted["float32"] &= bool(re.search(rb'float(16|64)|"Lambda"', header.config))
+            wanted["float32_ports"] &= wanted["float32"]
         if not self.weights and (weights := recognition.weights_beside(path)):
             wanted["weights"] = File(weights)
         return dataclasses.replace(self, keras2=header.is_keras2, **wanted)
@@ -122,9 +123,10 @@ class RunSource(_LoadsSource, ModelRunner):  # type: ignore[override]
     name = "tf.run"
 
     def load(self, context: Context) -> LoadedModel:
+        from modelbuild_tf.reference import open_reference
         from modelbuild_tf.sources import load_source
 
-        return load_source(context.input, self, Repairs()).open()
+        return open_reference(load_source(context.input, self, Repairs()))
 
 
 @dataclass(frozen=True)

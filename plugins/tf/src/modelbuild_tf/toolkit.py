@@ -35,6 +35,7 @@ from modelbuild_tf.graph.ops import (
 )
 from modelbuild_tf.graph.reading import GraphReader, split_tensor_name
 from modelbuild_tf.graph.sessions import evaluate, evaluate_with_shapes
+from modelbuild_tf.graph.tracing import trace_nodes
 from modelbuild_tf.graph.writing import GraphWriter, Names
 from modelbuild_tf.lowering.inlining import inline_call
 from modelbuild_tf.lowering.shapes import infer_shapes
@@ -49,7 +50,7 @@ __all__ = [  # noqa: RUF022
     "freeze", "from_function", "from_saved_model", "load", "register_ops", "save",
     # Graphs, as linked nodes.
     "Program", "Graph", "Node", "Value", "SHAPES",
-    "constant", "placeholder", "through_identities", "with_inputs",
+    "constant", "placeholder", "through_identities", "trace_nodes", "with_inputs",
     # Kinds of op.
     "BRANCHES", "CALLS", "IFS", "LOOPS", "TABLES", "VARIABLE_READS", "is_ordered",
     # Analyses and rewrites.

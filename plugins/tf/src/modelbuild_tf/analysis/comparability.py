@@ -37,7 +37,7 @@ def unchecked_reason(nodes: Sequence[Node]) -> str | None:
     if custom := op_defs.custom(node.op for node in nodes):
         return f"TensorFlow has no kernel for the custom op {', '.join(custom)}"
     for node in nodes:
-        if any(op_defs.DETECTION in str(body.attrs.get("_implements")) for body in node.graphs):
+        if op_defs.is_detection_stand_in(node):
             return f"node `{node.name}` only stands in for {op_defs.DETECTION}, which TensorFlow cannot run"
         if is_random(node):
             return f"its results are random: node `{node.name}` is {node.op}"

@@ -18,11 +18,16 @@ from modelbuild_tf.lowering.shapes import infer_shapes
 from modelbuild_tf.lowering.simplification import simplify
 from modelbuild_tf.needs import Needs
 from modelbuild_tf.program import EntryGraph, Program
+from modelbuild_tf.repairs.augmentation import Augmentation
+from modelbuild_tf.repairs.channels_first import ChannelsFirst
+from modelbuild_tf.repairs.detection_stand_in import DetectionStandIn
+from modelbuild_tf.repairs.float64 import Float64
 from modelbuild_tf.repairs.idle_dropout import IdleDropout
 from modelbuild_tf.repairs.idle_seed import IdleSeed
 from modelbuild_tf.repairs.mixed_float16 import MixedFloat16
 from modelbuild_tf.repairs.static_batch import StaticBatch
 from modelbuild_tf.repairs.tf1_variables import Tf1Variables
+from modelbuild_tf.repairs.training_batch_norm import TrainingBatchNorm
 from modelbuild_tf.sources.source import Entry, Source
 
 
@@ -41,14 +46,21 @@ def import_source(
         inline_calls(graph)
         # Before freezing, so that a branch for training does not make state of the weights.
         inline_constant_branches(graph)
+    # Before tidying, which would hand the shapes of its zeros on.
+    repairs.apply(DetectionStandIn(), program)
     embed_resources(program, source)
     _tidy(program)
     source_precision = precision(program.nodes())
     embed_assets(program, source)
-    repairs.apply(IdleDropout(), program)
-    repairs.apply(IdleSeed(), program)
+    for repair in (Augmentation(), IdleDropout(), IdleSeed(), ChannelsFirst(), TrainingBatchNorm()):
+        repairs.apply(repair, program)
     if needs.float32:
         repairs.apply(MixedFloat16(source_precision), program)
+        if (
+            repairs.apply(Float64(keeps_ports=not needs.float32_ports), program)
+            and source_precision == "float64"
+        ):
+            source_precision = "float32"
     if edit:
         edit(program)
     _tidy(program)

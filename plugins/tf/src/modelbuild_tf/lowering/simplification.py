@@ -77,7 +77,8 @@ def _inherit_shape(source: Value, identity: Value) -> None:
 
 
 def _drop_unused_operands(node: Node, graph: Graph) -> None:
-    if (passed := operands(node)) is None:
+    # The op that replaces a function which says what it implements takes all its operands.
+    if (passed := operands(node)) is None or "_implements" in node.graphs[0].attrs:
         return
     unused = set(range(len(passed)))
     if node.op == "BatchFunction":

@@ -125,7 +125,7 @@ def _cut(graph_def: tf.compat.v1.GraphDef, name: str, spec: InputSpec) -> Input:
     """Make a Placeholder of a tensor, whatever computed it."""
     producer, port = split_tensor_name(name)
     node_def = next(node for node in graph_def.node if node.name == producer)
-    dtypes, shape = _output_types(node_def, port, graph_def.versions.producer)
+    dtypes, shape = output_types(node_def, port, graph_def.versions.producer)
     if (dtype := dtypes[port] if port < len(dtypes) else declared_dtype(name, spec)) is None:
         hint = f"add `dtype` to it: `{name}: {{dtype: float32}}`"
         raise BuildError(
@@ -151,7 +151,8 @@ def _cut(graph_def: tf.compat.v1.GraphDef, name: str, spec: InputSpec) -> Input:
     return Input(f"{node_def.name}:0", dtype, shape)
 
 
-def _output_types(node_def: Any, port: int, version: int) -> tuple[list[tf.DType], tf.TensorShape]:
+def output_types(node_def: Any, port: int, version: int) -> tuple[list[tf.DType], tf.TensorShape]:
+    """The types of a node's outputs, and the shape of one, as far as a graph of this version says."""
     node = Node(node_def.name, node_def.op, attrs=dict(node_def.attr))
     shape = tf.TensorShape(None)
     if SHAPES in node.attrs and port < len(node.attrs[SHAPES].list.shape):

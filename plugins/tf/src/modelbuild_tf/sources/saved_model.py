@@ -14,12 +14,14 @@ from modelbuild import BuildError
 from modelbuild_formats import Repairs
 from modelbuild_tf import op_defs
 from modelbuild_tf.diagnosis import damaged, refuse_placeholder
+from modelbuild_tf.graph.reading import split_tensor_name
 from modelbuild_tf.graph.sessions import ancestors
 from modelbuild_tf.options import GRAPH_DEF, SourceOptions
 from modelbuild_tf.private import AssetFileDef, SavedModel, find_op_def
 from modelbuild_tf.recognition import SAVED_MODEL_FILES, recognise
 from modelbuild_tf.repairs.unset_weights import UnsetWeights
 from modelbuild_tf.sources.exported_functions import exported_function_names, load_exported_functions
+from modelbuild_tf.sources.graph_def import output_types
 from modelbuild_tf.sources.protos import parse_proto, read_locations
 from modelbuild_tf.sources.selection import require_known
 from modelbuild_tf.sources.session import SessionSource, Startup
@@ -101,7 +103,7 @@ def _choose_meta_graph(meta_graphs: Sequence[Any], tags: Sequence[str]) -> Any:
 
 def _load_signatures(path: Path, meta_graph: Any, names: Sequence[str], repairs: Repairs) -> SessionSource:
     graph_def = meta_graph.graph_def
-    entries = [_entry(name, meta_graph.signature_def[name]) for name in names]
+    entries = [_entry(name, meta_graph.signature_def[name], graph_def) for name in names]
     restore = _restore(path, meta_graph)
     feeds = _asset_feeds(path, meta_graph)
     startup = [*restore, *(Startup(target, feeds) for target in _initializers(meta_graph))]
@@ -111,7 +113,7 @@ def _load_signatures(path: Path, meta_graph: Any, names: Sequence[str], repairs:
     return SessionSource(entries, graph_def, startup, locations)
 
 
-def _entry(name: str, signature: Any) -> Entry:
+def _entry(name: str, signature: Any, graph_def: tf.compat.v1.GraphDef) -> Entry:
     if not signature.outputs:
         raise BuildError(
             f"the signature `{name}` returns nothing, so the SavedModel does not say what it runs",
@@ -126,11 +128,23 @@ def _entry(name: str, signature: Any) -> Entry:
                 hint="save a signature with dense tensors, or leave this one out of `source.signatures`",
                 code="unsupported_signature",
             )
-    inputs = {
-        key: Input(info.name, tf.as_dtype(info.dtype).base_dtype, tf.TensorShape(info.tensor_shape))
-        for key, info in sorted(signature.inputs.items())
-    }
+    inputs = {key: _input(info, graph_def) for key, info in sorted(signature.inputs.items())}
     return Entry(name, inputs, {key: info.name for key, info in sorted(signature.outputs.items())})
+
+
+def _input(info: Any, graph_def: tf.compat.v1.GraphDef) -> Input:
+    """The graph is believed before the signature, which was written by hand in TensorFlow 1.0's time."""
+    dtype = tf.as_dtype(info.dtype).base_dtype if info.dtype else tf.float32
+    stated = tf.TensorShape(info.tensor_shape if info.HasField("tensor_shape") else None)
+    producer, port = split_tensor_name(info.name)
+    if (node := next((node for node in graph_def.node if node.name == producer), None)) is None:
+        return Input(info.name, dtype, stated)
+    dtypes, shape = output_types(node, port, graph_def.versions.producer)
+    return Input(
+        info.name,
+        dtypes[port] if port < len(dtypes) else dtype,
+        stated if stated.rank is not None and stated.is_compatible_with(shape) else shape,
+    )
 
 
 def _restore(path: Path, meta_graph: Any) -> list[Startup]:

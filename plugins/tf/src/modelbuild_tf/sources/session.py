@@ -48,6 +48,9 @@ class SessionSource(Source):
     def graph(self, entry: Entry) -> tuple[tf.compat.v1.GraphDef, Locations]:
         return self.graph_def, self.locations
 
+    def graph_defs(self) -> list[tf.compat.v1.GraphDef]:
+        return [pruned(self.graph_def, [name for entry in self.entries for name in entry.outputs.values()])]
+
     def saved_values(self, resources: Sequence[Node]) -> dict[Node, list[NDArray[Any]]]:
         if not resources:
             return {}

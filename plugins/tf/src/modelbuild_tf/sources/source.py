@@ -59,6 +59,10 @@ class Source:
     def graph(self, entry: Entry) -> tuple[tf.compat.v1.GraphDef, Locations]:
         raise NotImplementedError
 
+    def graph_defs(self) -> list[tf.compat.v1.GraphDef]:
+        """The graphs of all signatures, for a look at their ops."""
+        raise NotImplementedError
+
     def saved_values(self, resources: Sequence[Node]) -> dict[Node, list[NDArray[Any]]]:
         """Each variable's value, and each table's keys and values."""
         raise NotImplementedError

@@ -78,6 +78,9 @@ class TracedSource(Source):
             node_defs[name].CopyFrom(tf.compat.v1.NodeDef(name=name, op=node.op, attr=node.attrs))
         return graph_def, _locations(function.graph) if self.has_user_code else {}
 
+    def graph_defs(self) -> list[tf.compat.v1.GraphDef]:
+        return [function.graph.as_graph_def() for function in self._functions.values()]
+
     def saved_values(self, resources: Sequence[Node]) -> dict[Node, list[NDArray[Any]]]:
         reads = {node: self._reads[node.attrs["shared_name"].s.decode()] for node in resources}
         return {

@@ -139,7 +139,8 @@ class QuantizeWrapperV2(QuantizeWrapper):
     """The same, with the weights in their layer's order."""
 
     def build(self, shape: Any) -> None:
-        self._trainable_weights += self.layer.trainable_weights
+        tf_keras.layers.Wrapper.build(self, shape)
+        self._trainable_weights.extend(self.layer.trainable_weights)
         super().build(shape)
 
     @property
