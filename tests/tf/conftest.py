@@ -131,3 +131,41 @@ def v1_graph():
 def noise():
     generator = np.random.default_rng(0)
     return lambda *shape: generator.normal(size=shape).astype(np.float32)
+
+
+@pytest.fixture(scope="session")
+def detector():
+    return _detector
+
+
+def _detector(**settings):
+    """As the Object Detection API exports one."""
+    import tensorflow as tf
+
+    settings = {
+        **dict.fromkeys(["y_scale", "x_scale"], 10.0),
+        **dict.fromkeys(["h_scale", "w_scale"], 5.0),
+        "nms_score_threshold": 0.1,
+        "nms_iou_threshold": 0.4,
+        "num_classes": 3,
+        "max_detections": 6,
+        "max_classes_per_detection": 1,
+        "use_regular_nms": False,
+        **settings,
+    }
+    kinds = {float: "f", int: "i", bool: "b"}
+    attrs = (
+        f'attr {{key: "{key}" value {{{kinds[type(value)]}: {value}}}}}' for key, value in settings.items()
+    )
+    anchors = np.random.default_rng(0).uniform(0.3, 0.7, (20, 4)).astype(np.float32)
+
+    @tf.function(experimental_implements=" ".join(['name: "TFLite_Detection_PostProcess"', *attrs]))
+    def stand_in(encodings, scores, anchors):
+        return [tf.constant(0.0) for _ in range(4)]
+
+    module = tf.Module()
+    module.detect = tf.function(
+        lambda x: stand_in(x[..., :4], tf.sigmoid(x[..., 4:]), tf.constant(anchors))[::-1],
+        input_signature=[tf.TensorSpec([1, 20, 8])],
+    )
+    return module

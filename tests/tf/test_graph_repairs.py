@@ -23,7 +23,8 @@ def convolutional(keras, rank, layout):
         def layer(name, *arguments, **settings):
             return getattr(layers, name.replace("?", f"{rank}D"))(*arguments, data_format=layout, **settings)
 
-        y = layer("Conv?", 3, 2, strides=(2, 1, 1)[:rank], padding="same")(layer("ZeroPadding?", 1)(x))
+        padded = layer("ZeroPadding?", 1)(x) if rank > 1 else x
+        y = layer("Conv?", 3, 2, strides=(2, 1, 1)[:rank], padding="same")(padded)
         y = layers.BatchNormalization(axis, moving_mean_initializer="ones", gamma_initializer="normal")(y)
         y = layers.Concatenate(axis)([layers.ReLU()(y), y * 2.0])
         y = layer("Conv?Transpose", 2, 2, bias_initializer="normal")(
@@ -35,7 +36,9 @@ def convolutional(keras, rank, layout):
     return functional(keras, (2, *size) if axis == 1 else (*size, 2), call)
 
 
-@pytest.mark.parametrize(("keras", "rank"), [(keras, 2), (tf_keras, 2), (tf_keras, 3)])
+@pytest.mark.parametrize(
+    ("keras", "rank"), [(keras, 1), (keras, 2), (tf_keras, 1), (tf_keras, 2), (tf_keras, 3)]
+)
 def test_channels_first_gives_what_channels_last_does(keras, rank, saved, imported, noise):
     model, twin = (convolutional(keras, rank, f"channels_{end}") for end in ("first", "last"))
     twin.set_weights(model.get_weights())
@@ -43,7 +46,7 @@ def test_channels_first_gives_what_channels_last_does(keras, rank, saved, import
     result = imported(saved(model, "model.keras"))
     result.assert_gives({"x": x}, {"y": np.moveaxis(twin(np.moveaxis(x, 1, -1)), -1, 1)})
     assert "channels_first" in result.interface.repairs
-    assert result.ops.count("Transpose") == 2
+    assert rank == 1 or result.ops.count("Transpose") == 2
     assert result.outputs["y"].shape == model.output_shape
 
 
@@ -122,38 +125,12 @@ def test_a_tensorflow_1_0_signature_is_read_from_its_graph(imported, tmp_path):
     )
 
 
-def detector(**settings):
-    """As the Object Detection API exports one."""
-    settings = {
-        **dict.fromkeys(["y_scale", "x_scale"], 10.0),
-        **dict.fromkeys(["h_scale", "w_scale"], 5.0),
-        **{"nms_score_threshold": 0.1, "nms_iou_threshold": 0.4, "num_classes": 3, "max_detections": 6},
-        **{"max_classes_per_detection": 1, "use_regular_nms": False, **settings},
-    }
-    kinds = {float: "f", int: "i", bool: "b"}
-    attrs = (
-        f'attr {{key: "{key}" value {{{kinds[type(value)]}: {value}}}}}' for key, value in settings.items()
-    )
-    anchors = np.random.default_rng(0).uniform(0.3, 0.7, (20, 4)).astype(np.float32)
-
-    @tf.function(experimental_implements=" ".join(['name: "TFLite_Detection_PostProcess"', *attrs]))
-    def stand_in(encodings, scores, anchors):
-        return [tf.constant(0.0) for _ in range(4)]
-
-    module = tf.Module()
-    module.detect = tf.function(
-        lambda x: stand_in(x[..., :4], tf.sigmoid(x[..., 4:]), tf.constant(anchors))[::-1],
-        input_signature=[tf.TensorSpec([1, 20, 8])],
-    )
-    return module
-
-
 @pytest.mark.parametrize(
     "settings",
     [{}, {"max_classes_per_detection": 2}, {"use_regular_nms": True, "detections_per_class": 2}],
     ids=["fast", "two classes", "regular"],
 )
-def test_a_detectors_stand_in_computes_what_tflites_op_does(settings, saved, imported, noise):
+def test_a_detectors_stand_in_computes_what_tflites_op_does(settings, detector, saved, imported, noise):
     from ai_edge_litert.interpreter import Interpreter
 
     module, x = detector(**settings), noise(1, 20, 8)

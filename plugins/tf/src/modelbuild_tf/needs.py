@@ -14,7 +14,7 @@ class Needs:
     static_batch: bool = option(False, "Pin an unknown batch to 1.", internal=True)
     static_loops: bool = option(False, "Pin an unknown batch to 1 if a loop needs that.", internal=True)
     no_loops: bool = option(False, "Unroll Keras RNNs.", internal=True)
-    float32: bool = option(False, "Compute in float32 in place of 16-bit or 64-bit floats.", internal=True)
+    float32: bool = option(False, "Compute in float32, and in no type that TFLite lacks.", internal=True)
     float32_ports: bool = option(
         False, "With `float32`, change float64 inputs and outputs too.", internal=True
     )

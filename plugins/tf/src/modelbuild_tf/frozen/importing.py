@@ -24,6 +24,7 @@ from modelbuild_tf.repairs.detection_stand_in import DetectionStandIn
 from modelbuild_tf.repairs.float64 import Float64
 from modelbuild_tf.repairs.idle_dropout import IdleDropout
 from modelbuild_tf.repairs.idle_seed import IdleSeed
+from modelbuild_tf.repairs.int8_matmul import Int8MatMul
 from modelbuild_tf.repairs.mixed_float16 import MixedFloat16
 from modelbuild_tf.repairs.static_batch import StaticBatch
 from modelbuild_tf.repairs.tf1_variables import Tf1Variables
@@ -55,6 +56,7 @@ def import_source(
     for repair in (Augmentation(), IdleDropout(), IdleSeed(), ChannelsFirst(), TrainingBatchNorm()):
         repairs.apply(repair, program)
     if needs.float32:
+        repairs.apply(Int8MatMul(), program)
         repairs.apply(MixedFloat16(source_precision), program)
         if (
             repairs.apply(Float64(keeps_ports=not needs.float32_ports), program)

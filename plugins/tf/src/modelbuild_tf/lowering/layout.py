@@ -35,6 +35,19 @@ def transposed(value: Value, order: Sequence[int]) -> Value:
     ).output
 
 
+def as_channels_last(image: Value, rank: int) -> Value:
+    """A 1D op is a 2D one after an ExpandDims. The transpose goes before that, where it can cancel."""
+    node = image.node
+    if node.op != "ExpandDims" or rank < 4 or (axis := evaluate(node.inputs[1])) is None or axis % rank < 2:
+        return transposed(image, to_last(rank))
+    inputs = [
+        transposed(node.inputs[0], to_last(rank - 1)),
+        constant(f"{node.name}/axis", axis.item() % rank - 1).output,
+    ]
+    shape = _permuted(image, to_last(rank))
+    return Node.make(node.name, "ExpandDims", inputs, T=image.dtype, _output_shapes=[shape]).output
+
+
 def reordered(vector: Value, order: Sequence[int]) -> Value:
     """A shape or a list of strides in another order, written so that shape inference follows it."""
     name, dtype = f"{vector.node.name}/reordered", vector.dtype
@@ -67,8 +80,26 @@ def cancel_transposes(graph: Graph) -> None:
             inner = node.copy()
             inner.inputs = [first]
             node.forward(reordered(inner.output, to_first(rank)))
-        elif inputs := _inputs_for_last(node, given, rank):
-            compute_last(node, inputs, rank)
+        elif node.op == "Squeeze" and (axes := [axis % rank for axis in node.attrs["squeeze_dims"].list.i]):
+            if min(axes) >= 2 and rank - len(axes) > 2:
+                compute_last(node, [first], rank - len(axes)).set(squeeze_dims=[axis - 1 for axis in axes])
+        elif node.op in ("Max", "Mean", "Sum") and _reduces_space(node, rank):
+            inputs = [
+                first,
+                constant(f"{node.name}/axes", list(range(1, rank - 1)), node.inputs[1].dtype).output,
+            ]
+            if node.attrs["keep_dims"].b:
+                compute_last(node, inputs, rank)
+            else:
+                node.inputs = inputs
+        elif turned := _inputs_for_last(node, given, rank):
+            compute_last(node, turned, rank)
+
+
+def _reduces_space(node: Node, rank: int) -> bool:
+    """As global pooling does."""
+    axes = evaluate(node.inputs[1])
+    return axes is not None and sorted(axes.reshape(-1) % rank) == list(range(2, rank))
 
 
 def _inputs_for_last(node: Node, given: list[Value | None], rank: int) -> list[Value] | None:

@@ -11,7 +11,13 @@ from typing import Any
 
 from modelbuild_formats import Repair, counted
 from modelbuild_tf.graph import Node
-from modelbuild_tf.lowering.layout import cancel_transposes, compute_last, reordered, to_last, transposed
+from modelbuild_tf.lowering.layout import (
+    as_channels_last,
+    cancel_transposes,
+    compute_last,
+    reordered,
+    to_last,
+)
 from modelbuild_tf.lowering.shapes import infer_shapes
 from modelbuild_tf.program import Program
 
@@ -54,7 +60,7 @@ class ChannelsFirst(Repair[Program, Node]):
 def _turn(node: Node, rank: int) -> None:
     order, inputs = to_last(rank), list(node.inputs)
     image, vectors = _INPUTS[node.op]
-    inputs[image] = transposed(inputs[image], order)
+    inputs[image] = as_channels_last(inputs[image], rank)
     for index in vectors:
         if inputs[index].shape != [2]:  # A transposed convolution may be given just a height and a width.
             inputs[index] = reordered(inputs[index], order)
