@@ -103,11 +103,19 @@ def test_a_failed_limit_shows_the_figure_the_layers_and_the_fix(build):
     assert error["location"].startswith("BUILD.yaml:")
 
 
-@pytest.mark.parametrize("label", ["//:unbounded", "//:unbounded_drop"])
-def test_a_large_loss_that_no_limit_bounds_passes_with_a_warning(build, label):
-    report = build.report(label)
-    assert report["check"]["status"] == "passed"
+def test_a_large_error_on_random_inputs_passes_with_a_warning(build):
+    report = build.report("//:unbounded")
+    assert (report["check"]["status"], report["check"]["quality"]) == ("passed", "unmeasured")
     assert "no limit bounds it" in report["warnings"][0]
+
+
+def test_a_ruined_artifact_fails_with_the_layers_and_the_way_to_accept_it(build):
+    error = build.target("//:unbounded_drop")["error"]
+    assert error["message"].splitlines() == [
+        "the artifact is ruined: accuracy drops from 100.00% to 0.00%",
+        "layers that lose most: dense (0.4), stem (0.01)",
+    ]
+    assert "to accept the loss, set `check.max_accuracy_drop`" in error["hint"]
 
 
 def test_a_drop_of_one_is_probably_meant_as_a_percentage(build):

@@ -234,6 +234,63 @@ def test_a_gross_fault_fails_a_quantized_artifact(source, artifact, words):
     assert words in messages(verdict(MODEL, source, artifact, {"x": X}, quantized=True))
 
 
+def noisy(function, share):
+    """Off by this share of its spread, and alike each time that it is given the same input."""
+    spread = function(X).std()
+    return lambda x: function(x) + share * spread * np.sqrt(2) * np.sin(1e3 * function(x))
+
+
+@pytest.mark.parametrize(
+    ("function", "data", "words"),
+    [
+        (np.copy, {"x": X, "labels": CLASSES}, "accuracy drops from 100.00% to"),
+        (np.copy, {"x": X}, "of its top-1 choices are the source's"),
+        (lambda x: x[:, :1] + 5, {"x": X}, "times the source's variation"),
+    ],
+    ids=["accuracy", "agreement", "signal"],
+)
+def test_a_ruined_artifact_fails_on_real_samples_unless_a_limit_accepts_it(function, data, words):
+    def check(share, data=data, **limits):
+        return verdict(MODEL, function, noisy(function, share), data, quantized=True, **limits)
+
+    assert check(0.2).passed
+    assert words in messages(check(3))
+    assert check(3, max_error=10).passed
+    assert check(3, None).verdict.summary.endswith("the quality unmeasured without real `check.data`")
+
+
+def test_a_few_unlucky_samples_are_no_ruin():
+    def check(count):
+        def half_wrong(x):
+            return np.where(np.isin(x[:, :1], X[::2, 0]), -x, x)
+
+        data = {"x": X[:count], "labels": CLASSES[:count]}
+        return verdict(MODEL, np.copy, half_wrong, data, quantized=True)
+
+    assert check(4).passed
+    assert not check(40).passed
+
+
+def test_float16_weights_are_held_closer_than_int8_and_on_any_input():
+    assert verdict(MODEL, dense, lambda x: x @ WEIGHTS.astype(np.float16), quantized="float16").passed
+    assert "float16 weights allow" in messages(verdict(MODEL, dense, noisy(dense, 0.2), quantized="float16"))
+
+
+def test_a_source_that_came_quantized_must_stay_as_it_was():
+    model = dataclasses.replace(MODEL, quantization="int8")
+    assert verdict(model, dense, dense, quantized=True).passed
+    assert not verdict(model, dense, lambda x: -dense(x), quantized=True).passed
+
+
+def test_a_source_near_chance_points_at_the_data():
+    def warnings(labels):
+        return verdict(MODEL, softmax, softmax, {"x": X, "labels": labels}, max_accuracy_drop=0.01).warnings
+
+    assert warnings(CLASSES) == []
+    assert "near chance" in warnings(CLASSES[::-1])[0]
+    assert "label order" in warnings((CLASSES + 1) % 4)[0]
+
+
 def test_a_quantized_artifact_may_select_a_few_other_items():
     def check(artifact, quantized=True, **limits):
         return verdict(MODEL, lambda x: x[x > 0.3], artifact, {"x": X}, quantized=quantized, **limits)

@@ -51,19 +51,21 @@ def run(function, samples, folder):
     return folder
 
 
-def verdict(model, source, artifact, data=None, *, quantized=False, size=100, **limits):
+def verdict(model, source, artifact, data=None, *, quantized=False, size=100, probes=True, **limits):
     """Check `artifact` against `source`, both with the interface `model`, on a dict of arrays."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         samples = folder / "samples"
-        write_check_samples(data and npz(folder, **data), None, model, samples)
+        write_check_samples(data and npz(folder, **data), None, model, samples, probes=probes)
         reference, results = run(source, samples, folder / "a"), run(artifact, samples, folder / "b")
         return judge(
             Check(**limits),
             samples,
             reference,
             read_calls(results),
-            interface=dataclasses.replace(model, quantization="int8" if quantized else None),
+            interface=dataclasses.replace(
+                model, quantization="int8" if quantized is True else quantized or None
+            ),
             size=size,
             errors=read_header(results).get("errors"),
         )

@@ -10,11 +10,12 @@ from typing import Any
 
 from modelbuild import CheckError, Context, Verdict
 from modelbuild_check.layers import read_layers
+from modelbuild_check.precision import is_quantized
 from modelbuild_check.samples.folder import SamplesHeader
 from modelbuild_check.settings import Check
 from modelbuild_check.subject import Artifact, CheckedFile
 from modelbuild_check.verdict import Judgement, judge, judge_size
-from modelbuild_check.verdict.comparison import is_quantized
+from modelbuild_check.verdict.stagewise import with_other_runs
 from modelbuild_formats import CallsHeader, Interface, listed, read_calls
 
 _VERDICT = "verdict.json"
@@ -49,6 +50,7 @@ def conclude(context: Context, limits: Check, artifact: Artifact, unchecked: str
             arena=arena,
             errors=CallsHeader.read(inputs["results"]).errors,
         )
+        judgement = with_other_runs(judgement, limits, interface, inputs)
         tuning = SamplesHeader.read(inputs["samples"]).tuning
         figures |= {"tuning_samples": tuning} if tuning else {}
         range_warnings = list(_distant_ranges(inputs))
@@ -106,7 +108,11 @@ def _error(judgement: Judgement, hint: str, layers: Path | None) -> CheckError:
     lines = [failure.message for failure in failures[:_MOST_FAILURES_SHOWN]]
     if rest := failures[_MOST_FAILURES_SHOWN:]:
         lines.append(f"and {len(rest)} more, which the report lists")
-    if layers and failures[0].kind not in ("mismatch", *_SIZE_LIMITS):
+    if (
+        layers
+        and not failures[0].beside_quantizer
+        and failures[0].kind not in ("mismatch", "probe", *_SIZE_LIMITS)
+    ):
         lines += _lossiest_layers(layers)
     return CheckError("\n".join(lines), hint=hint, key=failures[0].key)
 
@@ -152,19 +158,20 @@ def _lossiest_layers(path: Path) -> list[str]:
     return [f"layers that lose most: {named}"] if layers else []
 
 
-def _fix(verdict: Judgement, interface: Interface, *, miscalibrated: bool, tuned: bool) -> str:
-    kind, quantized = verdict.failures[0].kind, is_quantized(interface)
-    if kind == "max_size":
-        smaller = (
-            "a smaller `quantization` mode, or `auto`" if quantized else "`quantization: dynamic`, or `auto`"
-        )
-        return f"try {smaller}, or raise the limit"
-    if kind == "max_arena":
+def _fix(judgement: Judgement, interface: Interface, *, miscalibrated: bool, tuned: bool) -> str:
+    failure, quantized = judgement.failures[0], is_quantized(interface)
+    if failure.kind == "max_size":
+        return f"try a {'smaller ' * quantized}`quantization` mode, or `auto`, or raise the limit"
+    if failure.kind == "max_arena":
         return "try int8 with `io: int8`, smaller inputs or narrower early layers, or raise the limit"
-    if kind == "mismatch":
+    if failure.kind == "mismatch":
         return _FIND_THE_CHANGE
-    if kind == "min_accuracy" and _source_misses(verdict):
+    if failure.kind == "probe":
+        return f"{_FIND_THE_CHANGE}; if the model never gets such inputs, set `check.probes: false`"
+    if failure.kind == "min_accuracy" and _source_misses(judgement):
         return "the source misses this limit too: check the labels and the preprocessing, or lower the limit"
+    if failure.beside_quantizer or not quantized:
+        return f"{_FIND_THE_CHANGE}; if the change is meant, bound it with `check.max_error`"
     if miscalibrated:
         return "calibrate on samples that are scaled and preprocessed as the check data is"
     if tuned:
@@ -172,14 +179,16 @@ def _fix(verdict: Judgement, interface: Interface, *, miscalibrated: bool, tuned
             "`auto` met the limits on the samples that it tuned on, but not on these: give it more, "
             "or narrow `quantization.modes` to more precise ones"
         )
-    if kind == "collapse":
+    if failure.kind == "collapse":
         return (
             "an output's channels share one scale: split off those of another size, keep the last layers "
             "float with `quantization.skip`, or use `int16x8`; and calibrate on typical samples"
         )
-    if quantized:
-        return "keep the layers that lose most float with `quantization.skip`, or let `mode: auto` find them"
-    return f"{_FIND_THE_CHANGE}; if the change is meant, bound it with `check.max_error`"
+    fix = "keep the layers that lose most float with `quantization.skip`, or let `mode: auto` find them"
+    if failure.kind == "ruined":
+        limit = "max_accuracy_drop" if judgement.score else "max_error"
+        return f"{fix}; to accept the loss, set `check.{limit}`"
+    return fix
 
 
 def _source_misses(verdict: Judgement) -> bool:

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelbuild_check.files import LAYERS
 from modelbuild_formats import read_versioned, write_versioned
 
-#: A stage of the chain that lists this file in `writes` is the target's quantizer.
-LAYERS = "layers.json"
 _VERSION = 1
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from modelbuild import Output, Plan, Verdict
+from collections.abc import Sequence
+
+from modelbuild import Output, Pass, Plan, Verdict
+from modelbuild_check.files import FLOAT_ONLY, HEADER, INTERFACE, LAYERS
 from modelbuild_check.settings import Check
 from modelbuild_check.stages import Compare, Describe, Samples, Shipped, Split
 from modelbuild_check.subject import Subject
@@ -54,7 +57,7 @@ def plan_check(plan: Plan, *, is_last: bool) -> Output | None:
     if is_last and not ships:
         plan_shipping(plan)
     # The compiler then waits for the verdict, but does not rerun when only its figures change.
-    return verdict.select("interface.json")
+    return verdict.select(INTERFACE)
 
 
 def plan_shipping(plan: Plan) -> None:
@@ -63,7 +66,7 @@ def plan_shipping(plan: Plan) -> None:
         settings = check_settings(plan) or Check()
         later = tuple(model.stage.name for model in plan.chain[plan.chain.index(checked_model(plan)) + 1 :])
         stage = Shipped(Subject.of(plan.model, ships=True), settings.limits(), later)
-        plan.add(stage, model=plan.model, verdict=verdict, interface=verdict.select("interface.json"))
+        plan.add(stage, model=plan.model, verdict=verdict, interface=verdict.select(INTERFACE))
 
 
 def checked_model(plan: Plan) -> Output:
@@ -80,7 +83,7 @@ def model_inputs(plan: Plan, model: Output) -> dict[str, Output]:
 
 
 def has_interface(plan: Plan) -> bool:
-    return "interface.json" in plan.imported.stage.writes
+    return INTERFACE in plan.imported.stage.writes
 
 
 def plan_samples(plan: Plan, settings: Check) -> Output:
@@ -88,10 +91,10 @@ def plan_samples(plan: Plan, settings: Check) -> Output:
     inputs = {"interface": _interface(plan)}
     if settings.data:
         data = plan_data(plan, settings.data, key="check.data")
-        return plan.add(Samples(data.source), **inputs, **data.inputs)
+        return plan.add(Samples(data.source, settings.probes), **inputs, **data.inputs)
     if calibration := _planned(plan, CALIBRATION_SAMPLES):
         inputs["calibration"] = calibration
-    return plan.add(Samples(), **inputs)
+    return plan.add(Samples(probes=settings.probes), **inputs)
 
 
 def _why_unchecked(plan: Plan, model: Output) -> str | None:
@@ -107,25 +110,58 @@ def _plan_runs(plan: Plan, model: Output, settings: Check) -> dict[str, Output]:
     split = _planned(plan, Split.produces)
     samples = split.select("verdict") if split else plan_samples(plan, settings)
     reference = plan.run_reference(samples)
-    results = reference and plan.run(model, samples)
-    if not (reference and results):
+    if reference is None:
         return {}
-    return {"samples": samples, "reference": reference, "results": results, **_clues(plan)}
+    chain = plan.chain[: plan.chain.index(model) + 1]
+    runs = _plan_artifact_runs(plan, chain, samples, reference.select(HEADER))
+    inputs = {"samples": samples, "reference": reference, **_clues(plan)}
+    return inputs | {name: output for name, output in runs.items() if output}
+
+
+def _plan_artifact_runs(
+    plan: Plan, chain: Sequence[Output], samples: Output, refusals: Output
+) -> dict[str, Output | None]:
+    """Run the end of the chain, and the models on each side of its quantizer."""
+
+    def run(model: Output, *, plain: bool = False, **inputs: Output) -> Output | None:
+        return plan.run(model, samples, plain=plain, reference=refusals, **inputs)
+
+    place = next((place for place, model in enumerate(chain) if place and _quantizes(model)), None)
+    if place is None:
+        return {"results": run(chain[-1])}
+    before, quantized, after = chain[:place], chain[place], chain[place + 1 :]
+    described = [model.select(INTERFACE) for model in before if INTERFACE in model.stage.writes]
+    runs = {
+        # With no options, so that all variants of a model share the run, whatever runtime they are for.
+        "unquantized": run(before[-1], plain=True),
+        "unquantized_interface": described[-1] if described else None,
+    }
+    is_converted = chain[-1].format != quantized.format
+    passes = [model for model in after if isinstance(model.stage, Pass)]
+    runs["results"] = run(chain[-1]) if is_converted else run(chain[-1], skip=samples.select(FLOAT_ONLY))
+    if (is_converted or passes) and plan.can_run(quantized):
+        runs["quantized"] = run(quantized, plain=True)
+        runs["later"] = runs["results"] if is_converted else run(passes[-1], plain=True)
+    return runs
+
+
+def _quantizes(model: Output) -> bool:
+    return LAYERS in model.stage.writes and model.format == model.stage.consumes
 
 
 def _clues(plan: Plan) -> dict[str, Output]:
     """What quantization left behind that can explain a loss."""
     clues = {}
     for output in plan.outputs:
-        if "layers.json" in output.stage.writes:
-            clues["layers"] = output.select("layers.json")
+        if LAYERS in output.stage.writes:
+            clues["layers"] = output.select(LAYERS)
     if calibration := _planned(plan, CALIBRATION_SAMPLES):
-        clues["calibration"] = calibration.select("header.json")
+        clues["calibration"] = calibration.select(HEADER)
     return clues
 
 
 def _interface(plan: Plan) -> Output:
-    return plan.imported.select("interface.json")
+    return plan.imported.select(INTERFACE)
 
 
 def _planned(plan: Plan, format: str) -> Output | None:

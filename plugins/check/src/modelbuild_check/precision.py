@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from modelbuild_formats import Interface
+
 
 @dataclass(frozen=True)
 class Precision:
@@ -18,10 +20,14 @@ class Precision:
     floor: float
     #: The most that a model's measured sensitivity can add, as a share of its output's magnitude.
     ceiling: float
-    #: How far a probe moves each input.
+    #: How far each input is moved, to measure that sensitivity.
     nudge: float
-    #: The multiple of a probe's effect that is allowed. An artifact rounds in every op, not only once.
+    #: The multiple of a nudge's effect that is allowed. An artifact rounds in every op, not only once.
     gain: float
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.name.endswith("16")
 
 
 _COARSEST_FIRST = (
@@ -35,3 +41,7 @@ _COARSEST_FIRST = (
 def precision_of(*types: str) -> Precision:
     """The coarsest of these types; float32 if none is a float."""
     return next((each for each in _COARSEST_FIRST if each.name in types), None) or precision_of("float32")
+
+
+def is_quantized(interface: Interface) -> bool:
+    return interface.quantization not in (None, "none")

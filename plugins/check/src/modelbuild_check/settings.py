@@ -65,5 +65,5 @@ class Check:
         return [name for name, value in vars(self).items() if is_limit(name) and value is not None]
 
     def limits(self) -> Check:
-        """All but the data, for a stage that judges samples which another has read."""
-        return dataclasses.replace(self, data=None)
+        """All but what chooses the samples, for a stage that judges those which another has written."""
+        return dataclasses.replace(self, data=None, probes=True)

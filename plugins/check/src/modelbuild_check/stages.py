@@ -34,6 +34,7 @@ class Samples(NumPyStage):
     produces = "samples"
 
     source: SampleSource | None = None
+    probes: bool = True
 
     def run(self, context: Context) -> None:
         from modelbuild_check.samples import write_check_samples
@@ -41,7 +42,9 @@ class Samples(NumPyStage):
 
         interface = Interface.read(context.inputs["interface"])
         calibration = context.inputs.get("calibration")
-        write_check_samples(self.source, calibration, interface, context.output, context.inputs)
+        write_check_samples(
+            self.source, calibration, interface, context.output, context.inputs, probes=self.probes
+        )
 
 
 @dataclass(frozen=True)

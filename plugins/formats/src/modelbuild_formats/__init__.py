@@ -5,6 +5,7 @@ See docs/formats.md. Importing this is cheap: NumPy loads when tensors are first
 
 from modelbuild_formats.calls import Call, CallsHeader, CallWriter, read_calls, read_header
 from modelbuild_formats.interface import CommonDetails, Interface, Signature, Tensor
+from modelbuild_formats.landmarks import InputLandmarks, Landmarks
 from modelbuild_formats.repair import Repair, Repairs
 from modelbuild_formats.runner import CannotRun, LoadedModel, ModelRunner
 from modelbuild_formats.text import decode_text, open_text
@@ -17,7 +18,9 @@ __all__ = [
     "CallsHeader",
     "CannotRun",
     "CommonDetails",
+    "InputLandmarks",
     "Interface",
+    "Landmarks",
     "LoadedModel",
     "ModelRunner",
     "Repair",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from modelbuild import BuildError, did_you_mean
+from modelbuild_formats.landmarks import Landmarks
 from modelbuild_formats.records import known_fields
 from modelbuild_formats.versioned import read_versioned, write_versioned
 
@@ -71,6 +72,8 @@ class Interface:
     repairs: tuple[str, ...] = ()
     #: JSON data that is particular to one format. Use it through `details_as` and `with_details`.
     details: Mapping[str, Any] = field(default_factory=dict)
+    #: Where each signature changes course, if the importer read the graph for that.
+    landmarks: tuple[Landmarks, ...] = ()
 
     def signature(self, name: str | None = None) -> Signature:
         """The named signature; by default `serving_default`, or else the first."""
@@ -81,6 +84,10 @@ class Interface:
             hint = did_you_mean(name, by_name)
             raise BuildError(f"the model has no signature `{name}`", hint=hint, code="unknown_signature")
         return by_name[name]
+
+    def landmarks_of(self, signature: str) -> Landmarks:
+        """Those of a signature, which are empty if its graph was not read."""
+        return next((each for each in self.landmarks if each.signature == signature), Landmarks(signature))
 
     @property
     def aliases(self) -> Mapping[str, str]:
@@ -107,9 +114,12 @@ class Interface:
             Signature(entry["name"], _tensors(entry["inputs"]), _tensors(entry["outputs"]))
             for entry in data["signatures"]
         )
-        return cls(
-            **{**known_fields(cls, data), "signatures": signatures, "state": _tensors(data.get("state", []))}
+        state, landmarks = (
+            _tensors(data.get("state", [])),
+            map(Landmarks.from_json, data.get("landmarks", [])),
         )
+        nested = {"signatures": signatures, "state": state, "landmarks": tuple(landmarks)}
+        return cls(**{**known_fields(cls, data), **nested})
 
     @classmethod
     def read(cls, path: Path) -> Interface:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from modelbuild import BuildError, Context, Runner
 from modelbuild_formats.calls import Call, CallsHeader, CallWriter, read_calls
+from modelbuild_formats.versioned import read_versioned
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -52,12 +53,12 @@ class ModelRunner(Runner):
             try:
                 if header.unchecked:
                     raise CannotRun(header.unchecked)
-                model = self.load(context)
+                model, skipped = self.load(context), _skipped(context.inputs, header)
                 for index, call in enumerate(read_calls(samples)):
                     if call.reset and index:
                         model.reset()
                     try:
-                        outputs = model.call(call.signature, call.tensors)
+                        outputs = {} if index in skipped else model.call(call.signature, call.tensors)
                     except (BuildError, CannotRun, MemoryError):
                         raise
                     except Exception as error:
@@ -71,6 +72,13 @@ class ModelRunner(Runner):
                 model.finish(context.output)
             except CannotRun as reason:
                 results.header["unchecked"] = str(reason)
+
+
+def _skipped(inputs: Mapping[str, Path], samples: CallsHeader) -> Collection[int]:
+    """The calls that need no answer. A runtime may crash on one that the source refused."""
+    skipped = set(read_versioned(inputs["skip"], 1)["calls"]) if "skip" in inputs else set()
+    reference = CallsHeader.read(inputs["reference"]) if "reference" in inputs else CallsHeader()
+    return range(samples.count) if reference.unchecked else skipped.union(map(int, reference.errors))
 
 
 def _failure(call: Call, error: Exception) -> BuildError:

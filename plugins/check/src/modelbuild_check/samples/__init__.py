@@ -28,7 +28,7 @@ _FEWEST_BORROWED, _MOST_BORROWED = 16, 256
 def write_calibration(source: SampleSource, interface: Interface, context: Context, *, key: str) -> None:
     """Fill a stage's output with calibration samples. Errors point at the target's `key`."""
     batches = given_batches(source, interface, context.inputs, "calibration", key)
-    write_batches(context.output, interface, batches)
+    write_batches(context.output, interface, batches, made_up=source.random is not None)
     header = SamplesHeader.read(context.output)
     if zeros := [name for name, bounds in header.ranges.items() if not any(bounds)]:
         context.warn(
@@ -55,6 +55,8 @@ def write_check_samples(
     interface: Interface,
     folder: Path,
     inputs: Mapping[str, Path] | None = None,
+    *,
+    probes: bool = True,
 ) -> None:
     """Write the user's data, or else calibration samples, with random calls for signatures that they miss."""
     given: Iterable[Batch] = ()
@@ -63,11 +65,21 @@ def write_check_samples(
         given = given_batches(source, interface, inputs or {}, origin, "check.data")
     elif calibration:
         given = _borrowed(calibration)
+    made_up = not source and calibration is not None and SamplesHeader.read(calibration).made_up
     batches: Iterable[Batch] = ()
     if source or not interface.unchecked:
-        # A calibrated model is quantized, and is not held to rounding.
-        batches = with_variants(_covering(given, interface), interface, probes=calibration is None)
-    write_batches(folder, interface, batches, unchecked=interface.unchecked, keep_going=True)
+        batches = with_variants(
+            _covering(given, interface), interface, probes=probes and not interface.unchecked
+        )
+    write_batches(
+        folder,
+        interface,
+        batches,
+        unchecked=interface.unchecked,
+        keep_going=True,
+        made_up=made_up,
+        probes=probes,
+    )
 
 
 def _borrowed(calibration: Path) -> Iterator[Batch]:
@@ -86,4 +98,4 @@ def _covering(given: Iterable[Batch], interface: Interface) -> Iterator[Batch]:
     for batch in given:
         missed.pop(batch.call.signature, None)
         yield batch
-    yield from random_batches(list(missed.values()))
+    yield from random_batches(list(missed.values()), landmarks=interface.landmarks)

@@ -15,10 +15,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modelbuild_check.files import FLOAT_ONLY
 from modelbuild_check.samples.tensors import LABELS
-from modelbuild_formats import Call, CallsHeader, CallWriter, Interface, read_calls
+from modelbuild_formats import Call, CallsHeader, CallWriter, Interface, read_calls, write_versioned
 
 Arrays = Mapping[str, NDArray[Any]]
+
+_NOTED = ("origin", "samples", "rows", "about", "optional")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Batch:
     """One call, made of one or more of the user's samples."""
 
     call: Call
-    #: `data`, `calibration` or `random`; or `probe`, `pair` or `replay`, for a variant of other calls.
+    #: `data`, `calibration` or `random`; or `nudge`, `pair`, `replay` or `probe`, for a variant.
     origin: str
     #: Labels and other arrays that are no input, with the samples along axis 0.
     extras: Arrays = field(default_factory=dict)
@@ -34,6 +37,9 @@ class Batch:
     samples: int = 1
     #: The length of the batch axis that the samples lie along, or None if a sample is a whole call.
     rows: int | None = None
+    #: For a probe and its nudged copy: `Probe.about` and `Probe.optional`.
+    about: str | None = None
+    optional: bool = False
 
     @property
     def labelled(self) -> bool:
@@ -41,7 +47,7 @@ class Batch:
 
     @property
     def is_variant(self) -> bool:
-        return self.origin in ("probe", "pair", "replay")
+        return self.origin in ("nudge", "pair", "replay", "probe")
 
     @property
     def is_given(self) -> bool:
@@ -71,6 +77,10 @@ class SamplesHeader(CallsHeader):
     ranges: Mapping[str, Sequence[float]] = field(default_factory=dict)
     #: How many samples, by origin, were kept from this folder for a search to tune on.
     tuning: Mapping[str, int] | None = None
+    #: Whether the calibration samples among these were random.
+    made_up: bool = False
+    #: Whether probes were asked for.
+    probes: bool = False
 
 
 def write_batches(folder: Path, interface: Interface, batches: Iterable[Batch], **header: Any) -> None:
@@ -80,17 +90,18 @@ def write_batches(folder: Path, interface: Interface, batches: Iterable[Batch], 
     origins: dict[str, int] = {}
     signatures: dict[str, int] = {}
     ranges: dict[str, tuple[float, float]] = {}
+    float_only = []
     with (
         CallWriter(folder, **header) as calls,
         CallWriter(folder / "extras") as extras,
         (folder / "notes.jsonl").open("w", encoding="utf-8") as notes,
     ):
-        for batch in batches:
+        for index, batch in enumerate(batches):
             calls.write(batch.call)
             extras.write(Call(batch.call.signature, batch.extras))
-            notes.write(
-                json.dumps({"origin": batch.origin, "samples": batch.samples, "rows": batch.rows}) + "\n"
-            )
+            notes.write(json.dumps({name: getattr(batch, name) for name in _NOTED}) + "\n")
+            if batch.origin in ("nudge", "probe"):
+                float_only.append(index)
             if not batch.is_variant:
                 origins[batch.origin] = origins.get(batch.origin, 0) + batch.samples
                 signatures[batch.call.signature] = signatures.get(batch.call.signature, 0) + batch.samples
@@ -99,6 +110,7 @@ def write_batches(folder: Path, interface: Interface, batches: Iterable[Batch], 
         calls.header.update(
             samples=sum(origins.values()), origins=origins, signatures=signatures, ranges=ranges
         )
+    write_versioned(folder / FLOAT_ONLY, 1, {"calls": float_only})
 
 
 def read_batches(folder: Path) -> Iterator[Batch]:

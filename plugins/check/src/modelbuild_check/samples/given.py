@@ -23,6 +23,8 @@ def given_batches(
             yield from bind(read_samples(source, interface, inputs), interface, source.signature, origin)
         else:
             signatures = [interface.signature(source.signature)] if source.signature else interface.signatures
-            yield from random_batches(signatures, source.random, source.range or (), origin)
+            yield from random_batches(
+                signatures, source.random, source.range or (), origin, interface.landmarks
+            )
     except BuildError as error:
         raise BuildError(f"{place}: {error.message}", hint=error.hint, code=error.code, key=key) from error

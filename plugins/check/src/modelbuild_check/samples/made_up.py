@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from modelbuild_check.samples.folder import Batch
 from modelbuild_check.samples.tensors import numpy_type
-from modelbuild_formats import Call, Signature, Tensor
+from modelbuild_formats import Call, InputLandmarks, Landmarks, Signature, Tensor
 
 # Calls take these in turn. Negative values expose a lost activation, positive ones suit a logarithm, and
 # small integers suit indices. A call that the source rejects is left out of the comparison.
@@ -32,12 +32,18 @@ def random_batches(
     count: int | None = None,
     span: Sequence[float] = (),
     origin: str = "random",
+    landmarks: Sequence[Landmarks] = (),
 ) -> Iterator[Batch]:
     """Signatures take turns, so that state which one writes is seen by the others."""
     generator = np.random.default_rng(0)
+    by_signature = {each.signature: each for each in landmarks}
     for turn in range(count or _enough_calls(signatures)):
         for position, signature in enumerate(signatures):
-            inputs = {tensor.name: _values(tensor, turn, span, generator) for tensor in signature.inputs}
+            marks = by_signature.get(signature.name) or Landmarks(signature.name)
+            inputs = {
+                tensor.name: draw(tensor, _shape(tensor, turn), generator, marks.of(tensor.name), span, turn)
+                for tensor in signature.inputs
+            }
             reset = position == 0 and turn % _CALLS_BETWEEN_RESETS == 0
             yield Batch(Call(signature.name, inputs, reset), origin)
 
@@ -55,10 +61,20 @@ def _shape(tensor: Tensor, turn: int) -> tuple[int, ...]:
     return tuple((unknown if axis else 1) if size is None else size for axis, size in enumerate(tensor.shape))
 
 
-def _values(tensor: Tensor, turn: int, span: Sequence[float], generator: np.random.Generator) -> NDArray[Any]:
-    dtype, shape = numpy_type(tensor), _shape(tensor, turn)
+def draw(
+    tensor: Tensor,
+    shape: tuple[int, ...],
+    generator: np.random.Generator,
+    marks: InputLandmarks,
+    span: Sequence[float] = (),
+    turn: int = 0,
+) -> NDArray[Any]:
+    """Values within the input's bounds, or else `span`, or else this turn's usual range."""
+    dtype = numpy_type(tensor)
     values: Any
-    if dtype.kind == "S":
+    if (indices := _distinct_indices(shape, marks.distinct, generator)) is not None:
+        values = indices
+    elif dtype.kind == "S":
         values = generator.choice(_WORDS, shape)
     elif dtype.kind == "b":
         values = generator.integers(0, 2, shape)
@@ -74,4 +90,17 @@ def _values(tensor: Tensor, turn: int, span: Sequence[float], generator: np.rand
         values = generator.uniform(least, greatest, shape)
         if dtype.kind == "c":
             values = values + 1j * generator.uniform(least, greatest, shape)
+    if marks.ascending:  # From 0 and with no gaps, which some runtimes demand of segments.
+        values = np.unique(np.sort(values, axis=None), return_inverse=True)[1].reshape(shape)
     return np.asarray(values, dtype)
+
+
+def _distinct_indices(
+    shape: tuple[int, ...], extent: Sequence[int], generator: np.random.Generator
+) -> NDArray[Any] | None:
+    """Positions in an array of shape `extent`, none of them twice, if so many can be found."""
+    count, rest = divmod(math.prod(shape), len(extent) or 1)
+    if not extent or rest or count > math.prod(extent):
+        return None
+    places = generator.choice(math.prod(extent), count, replace=False)
+    return np.stack(np.unravel_index(places, extent), axis=-1).reshape(shape)

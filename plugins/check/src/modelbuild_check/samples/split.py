@@ -27,14 +27,22 @@ def split(samples: Path, calibration: Path | None, tuning: Path, verdict: Path) 
             hint="give more samples under `check.data`",
             code="bad_samples",
         )
-    unchecked = interface.unchecked
+    header, unchecked = SamplesHeader.read(samples), interface.unchecked
     for_tuning = (batch for batch in _originals(pool) if batch.digest() in tuned)
-    write_batches(tuning, interface, for_tuning, unchecked=unchecked, keep_going=True)
+    write_batches(
+        tuning,
+        interface,
+        for_tuning,
+        unchecked=unchecked,
+        keep_going=True,
+        made_up=SamplesHeader.read(pool).made_up,
+    )
     for_verdict = (batch for batch in _originals(samples) if batch.digest() not in tuned)
     write_batches(
         verdict,
         interface,
-        with_variants(for_verdict, interface, probes=True),
+        with_variants(for_verdict, interface, probes=header.probes),
+        made_up=header.made_up,
         unchecked=unchecked,
         keep_going=True,
         tuning=SamplesHeader.read(tuning).origins,

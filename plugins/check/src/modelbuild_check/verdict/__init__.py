@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from modelbuild import Verdict
+from modelbuild_check.precision import is_quantized
 from modelbuild_check.settings import Check
 from modelbuild_check.verdict.accuracy import Metric, NoScore, Score, TopOne, require_output
 from modelbuild_check.verdict.collapse import collapse
@@ -19,6 +20,7 @@ from modelbuild_check.verdict.difference import Difference
 from modelbuild_check.verdict.failure import Failure
 from modelbuild_check.verdict.limits import Gate, accuracy_gates, cosine_gates, error_gates, size_gates
 from modelbuild_check.verdict.rounding import beyond_rounding, tolerance
+from modelbuild_check.verdict.ruin import beyond_float16, lost_accuracy, lost_signal
 from modelbuild_check.wording import channels_text
 from modelbuild_formats import Call, Interface, counted
 
@@ -39,6 +41,10 @@ class Judgement:
     #: Why all or part of the model could not be compared.
     unchecked: str | None = None
     warnings: Sequence[str] = ()
+    #: How many calls of probes were judged.
+    probes: int = 0
+    #: The error of the model that went into the quantizer, if that was compared too.
+    conversion_error: float | None = None
 
     @property
     def failures(self) -> list[Failure]:
@@ -83,7 +89,18 @@ class Judgement:
             parts.append(f"cosine {self.cosine:.5g}")
         if score := self.score:
             parts.append(f"{score.name} {score.text(score.artifact)} (source {score.text(score.source)})")
-        return f"{', '.join(parts)} on {self.samples_text}"
+        summary = f"{', '.join(parts)} on {self.samples_text}"
+        if self.quality != "unmeasured" or self.failures:
+            return summary
+        faithful = "" if self.conversion_error is None else "the conversion is faithful, and "
+        return f"{summary}; {faithful}the quality unmeasured without real `check.data`"
+
+    @property
+    def quality(self) -> str | None:
+        """For a quantized artifact: whether real samples showed what it lost."""
+        if not any(each.quantized for each in self.differences):
+            return None
+        return "measured" if any(each.is_real for each in self.differences) else "unmeasured"
 
     @property
     def samples_text(self) -> str:
@@ -104,8 +121,9 @@ class Judgement:
         if self.differences:
             figures |= {"samples": dict(self.samples), "error": _finite(self.error)}
             figures["outputs"] = [_output_figures(difference) for difference in self.differences]
-        if self.cosine is not None:
-            figures["cosine"] = self.cosine
+            figures["probes"] = self.probes
+        optional = {"cosine": self.cosine, "quality": self.quality, "conversion_error": self.conversion_error}
+        figures |= {name: figure for name, figure in optional.items() if figure not in (None, math.inf)}
         if score := self.score:
             figures |= {
                 "metric": score.name,
@@ -134,14 +152,18 @@ def judge(
     `interface`, `size` and `arena` are the artifact's, and `errors` is that entry of its results' header.
     A limit on a size that is None is not applied.
     """
-    comparison = Comparison(samples, reference, interface, bounded=limits.max_error is not None)
+    comparison = Comparison(samples, reference, interface, max_error=limits.max_error)
     require_output(limits.output, {name for _, name in comparison.differences})
     scorer = Metric(limits.metric) if limits.metric else TopOne(limits.output)
     with np.errstate(invalid="ignore", over="ignore"):
         comparison.run(results, errors or {}, scorer)
 
     differences = [difference for difference in comparison.differences.values() if difference.compared]
-    faults = [*comparison.mismatches.values(), *_faults(differences, limits)]
+    faults = [
+        *comparison.mismatches.values(),
+        *_faults(differences, limits),
+        *comparison.probe_faults.values(),
+    ]
     gates = [*error_gates(limits, (each for each in differences if not each.not_finite))]
     gates += cosine_gates(limits, differences)
     score = None
@@ -154,9 +176,26 @@ def judge(
             raise
         if isinstance(scorer, TopOne) and scorer.saw_labels and not comparison.mismatches:
             comparison.warnings.append(f"there is no accuracy, as {problem.message}; {problem.hint}")
+    if not (faults or limits.has_quality_limit) and is_quantized(interface):
+        faults += _ruin(differences, score, comparison.source, interface)
+    if score and score.is_near_chance:
+        comparison.warnings.append(
+            f"the source's own accuracy, {score.source:.2%}, is near chance ({score.chance:.2%}), so "
+            "accuracy proves nothing here; check the samples' preprocessing, such as their scale, "
+            "and the label order"
+        )
     gates += size_gates(limits, size, arena)
     unchecked = next(_gaps(comparison), None)
-    return Judgement(faults, gates, differences, score, comparison.origins, unchecked, comparison.warnings)
+    return Judgement(
+        faults,
+        gates,
+        differences,
+        score,
+        comparison.origins,
+        unchecked,
+        comparison.warnings,
+        comparison.probes,
+    )
 
 
 def judge_size(limits: Check, size: int | None, arena: int | None, reason: str | None) -> Judgement:
@@ -175,6 +214,22 @@ def _faults(differences: Iterable[Difference], limits: Check) -> Iterator[Failur
             rule = collapse if difference.quantized else beyond_rounding
             if fault := rule(difference):
                 yield fault
+
+
+def _ruin(
+    differences: Iterable[Difference], score: Score | None, source: Interface, artifact: Interface
+) -> Iterator[Failure]:
+    for difference in differences:
+        fault = None
+        if score and score.beats_chance and score.output == difference.name and difference.is_real:
+            fault, score = lost_accuracy(score), None
+        elif difference.name in source.landmarks_of(difference.signature).ordered:
+            continue
+        # What was quantized before it came here must stay as it was, on any input.
+        elif difference.is_real or source.quantization == artifact.quantization:
+            fault = lost_signal(difference)
+        if fault := fault or (beyond_float16(difference) if artifact.quantization == "float16" else None):
+            yield fault
 
 
 def _gaps(comparison: Comparison) -> Iterator[str]:
@@ -197,6 +252,10 @@ def _output_figures(difference: Difference) -> dict[str, Any]:
             figures["tolerance_used"] = _finite(
                 float((channels.error / tolerance(difference, channels)).max())
             )
+    if difference.quantized and difference.channels:
+        signal = difference.signal
+        figures |= {"rms_error": _finite(signal.error), "noise": _finite(signal.noise)}
+        figures |= {} if difference.agreement is None else {"overturned": signal.overturned / signal.rows}
     if difference.is_probability and difference.agreement is not None:
         figures["top1_agreement"] = difference.agreement
     if difference.skipped:

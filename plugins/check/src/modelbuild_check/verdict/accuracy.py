@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,11 @@ from modelbuild_check.samples.tensors import LABELS
 from modelbuild_data.toolkit import what_it_raised
 from modelbuild_formats import listed, shape_text
 
+_FEWEST_CHOICES = 10
+#: With a chance above this, the labels are all of one class, and guessing cannot be told from knowing.
+_ONE_CLASS = 0.999
+_SMALL_LEAD, _CLEAR_LEAD = 0.1, 0.2
+
 
 @dataclass(frozen=True)
 class Score:
@@ -24,6 +30,20 @@ class Score:
     source: float
     artifact: float
     output: str | None = None
+    #: For top-1 accuracy: how many choices it counts, and what the source's would score if shuffled.
+    samples: int = 0
+    chance: float = 0.0
+
+    @property
+    def is_near_chance(self) -> bool:
+        if self.samples < _FEWEST_CHOICES or self.chance > _ONE_CLASS:
+            return False
+        luck = math.sqrt(self.chance * (1 - self.chance) / self.samples)
+        return self.source - self.chance < min(max(_SMALL_LEAD * (1 - self.chance), 2 * luck), _CLEAR_LEAD)
+
+    @property
+    def beats_chance(self) -> bool:
+        return self.samples > 0 and self.source > self.chance and not self.is_near_chance
 
     def text(self, figure: float) -> str:
         return f"{figure:.2%}" if self.output else f"{figure:.4g}"
@@ -72,7 +92,7 @@ class TopOne:
                 hint="say which with `check.output`",
             )
         for name, tally in self._tallies.items():
-            return Score("accuracy", *tally.accuracies(), name)
+            return tally.score(name)
         if self._misfits:
             raise NoScore(
                 "the labels fit no output: " + "; ".join(list(self._misfits.values())[:3]),
@@ -95,6 +115,9 @@ class _Tally:
         # A lone score divides two classes at 0.5, or at 0 if any value shows it to be a logit.
         self._correct = {0.5: np.zeros(2), 0.0: np.zeros(2)}
         self._threshold = 0.5
+        #: How often each class is a label, and is the source's choice at each threshold.
+        self._labels: Counter[Any] = Counter()
+        self._chosen: dict[float, Counter[Any]] = {threshold: Counter() for threshold in self._correct}
 
     def add(self, labels: NDArray[Any], expected: NDArray[Any], actual: NDArray[Any]) -> None:
         is_float = expected.dtype.kind == "f"
@@ -103,14 +126,18 @@ class _Tally:
             self._threshold = 0.0
         truth = _classes(labels, expected, width)
         self._total += truth.size
+        self._labels.update(truth.tolist())
         for threshold, correct in self._correct.items():
             choices = [_chosen(scores, width, threshold) for scores in (expected, actual)]
             correct += [np.count_nonzero(chosen == truth) for chosen in choices]
+            self._chosen[threshold].update(choices[0].tolist())
         self.choices.update(str(_chosen(expected, width, self._threshold).tolist()).encode())
 
-    def accuracies(self) -> tuple[float, float]:
-        source, artifact = self._correct[self._threshold] / max(self._total, 1)
-        return float(source), float(artifact)
+    def score(self, output: str) -> Score:
+        total, chosen = max(self._total, 1), self._chosen[self._threshold]
+        source, artifact = self._correct[self._threshold] / total
+        chance = sum(count * chosen[label] for label, count in self._labels.items()) / total**2
+        return Score("accuracy", float(source), float(artifact), output, self._total, chance)
 
 
 def _chosen(scores: NDArray[Any], width: int, threshold: float) -> NDArray[Any]:

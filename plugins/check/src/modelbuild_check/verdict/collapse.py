@@ -41,8 +41,8 @@ def collapse(difference: Difference) -> Failure | None:
 def _carries_signal(difference: Difference, channels: Channels) -> NDArray[np.bool_]:
     spread = channels.source_spread
     # A ReLU that seldom fires, or a class that is seldom chosen, was nearly constant in the source too.
-    mostly_right = 2 * difference.matches >= difference.rows
-    enough_values = difference.rows >= _FEWEST_VALUES
+    mostly_right = 2 * difference.matches >= difference.signal.rows
+    enough_values = difference.signal.rows >= _FEWEST_VALUES
     if not difference.is_float:
         return ~mostly_right & enough_values
     if difference.is_probability:  # Its scale is fixed, so a rare class has no finer steps to get.

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild_check.precision import Precision
-
-Floats = NDArray[np.float64]
+from modelbuild_check.verdict.signal import Floats, Signal
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Channels:
     """For each index of the last axis, the greatest value that each of these figures took."""
 
     error: Floats
-    #: How far a probe moved the source's output.
+    #: How far a nudge moved the source's output.
     noise: Floats
     source_high: Floats
     #: Lows are negated, so that every figure is a maximum.
@@ -54,7 +53,14 @@ class Difference:
     """Strings have only the counts. Where the source gives NaN, nothing is compared."""
 
     def __init__(
-        self, signature: str, name: str, title: str, precision: Precision, *, quantized: bool
+        self,
+        signature: str,
+        name: str,
+        title: str,
+        precision: Precision,
+        *,
+        quantized: bool,
+        noise_scale: float = 1,
     ) -> None:
         self.signature = signature
         self.name = name
@@ -62,6 +68,12 @@ class Difference:
         self.title = title
         self.precision = precision
         self.quantized = quantized
+        #: How many times coarser the artifact's arithmetic is than the source's, which sized the nudges.
+        self.noise_scale = noise_scale
+        #: How many samples gave it, and whether they were the user's own.
+        self.samples = 0
+        self.is_real = False
+        self.signal = Signal()
         self.channels: Channels | None = None
         #: Whether the output's type is a float, and whether the source's values were all whole numbers.
         self.is_float = False
@@ -71,13 +83,10 @@ class Difference:
         self.skipped = 0
         #: The artifact's values that are NaN or infinite where the source's are not, by channel.
         self.not_finite: set[int] = set()
-        #: Values that probes have tried, and that they changed.
-        self.probed = 0
+        #: Values that nudges have tried, and that they changed.
+        self.nudged = 0
         self.flipped = 0
-        #: Rows seen, those whose largest value is in the same channel, and exact matches by channel.
-        self.rows = 0
-        self.same_top = 0
-        self._cosines = 0.0
+        #: Exact matches, by channel.
         self.matches: NDArray[np.int64] = np.zeros(1, np.int64)
 
     def add(self, expected: NDArray[Any], actual: NDArray[Any]) -> None:
@@ -93,18 +102,14 @@ class Difference:
         if expected.dtype.kind == "S" or not expected.size:
             return
 
-        source, artifact = _as_rows(expected), _as_rows(actual)
+        source, artifact = as_rows(expected), as_rows(actual)
         comparable = np.isfinite(source) & np.isfinite(artifact)
         judged = np.isfinite(source) if self.quantized else ~np.isnan(source)
         self.not_finite.update(
             np.flatnonzero((judged & ~comparable & (source != artifact)).any(axis=0)).tolist()
         )
         self.is_whole = self.is_whole and bool((source == np.rint(source)).all())
-        self.rows += len(source)
-        self.same_top += int(np.count_nonzero(source.argmax(axis=1) == artifact.argmax(axis=1)))
-        self._cosines += float(
-            _cosines(*(np.where(comparable, rows, 0) for rows in (source, artifact))).sum()
-        )
+        self.signal.add(np.where(comparable, source, 0), np.where(comparable, artifact, 0))
 
         error = np.abs(source - artifact).max(axis=0, where=comparable, initial=0)
         extremes = (
@@ -120,15 +125,15 @@ class Difference:
             same_width = len(matches) == len(self.matches)
             self.matches = self.matches + matches if same_width else np.zeros(1, np.int64)
 
-    def add_probe(self, expected: NDArray[Any], moved: NDArray[Any]) -> None:
+    def add_nudge(self, expected: NDArray[Any], moved: NDArray[Any]) -> None:
         """Take the source's values for one call, and for that call with its inputs nudged."""
         if expected.shape != moved.shape:
             return
-        self.probed += expected.size
+        self.nudged += expected.size
         self.flipped += int(np.count_nonzero(expected != moved))
         if self.channels is None or not self.is_float or not expected.size:
             return
-        change = np.abs(_as_rows(expected) - _as_rows(moved))
+        change = self.noise_scale * np.abs(as_rows(expected) - as_rows(moved))
         # A larger change is a branch or a threshold, not rounding, and must excuse nothing.
         noise = change.max(axis=0, where=change <= self.precision.ceiling * self.magnitude, initial=0)
         if len(noise) != len(self.channels.noise):
@@ -158,26 +163,19 @@ class Difference:
     @property
     def agreement(self) -> float | None:
         """The share of rows whose largest value is in the same channel, if there is a choice."""
-        return self.same_top / self.rows if self._has_vectors else None
+        return self.signal.same_top / self.signal.rows if self._has_vectors else None
 
     @property
     def cosine(self) -> float | None:
         """The mean cosine between the source's rows and the artifact's, if they are vectors."""
-        return self._cosines / self.rows if self._has_vectors else None
+        return self.signal.cosine if self._has_vectors else None
 
     @property
     def _has_vectors(self) -> bool:
         return bool(self.is_float and self.channels and len(self.channels.error) > 1)
 
 
-def _cosines(first: Floats, second: Floats) -> Floats:
-    """Row by row. Two rows of zeros, as padding gives, are alike."""
-    lengths = np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1)
-    equal = (first == second).all(axis=1).astype(np.float64)
-    return np.asarray(np.divide((first * second).sum(axis=1), lengths, out=equal, where=lengths > 0))
-
-
-def _as_rows(array: NDArray[Any]) -> Floats:
+def as_rows(array: NDArray[Any]) -> Floats:
     """A matrix with a column for each channel."""
     if array.dtype.kind == "c":
         array = np.stack([np.atleast_1d(array.real), np.atleast_1d(array.imag)])

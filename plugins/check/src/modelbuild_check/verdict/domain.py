@@ -40,12 +40,14 @@ class Domain:
                     hint="give samples that the model accepts",
                     code="run_failed",
                 )
+            if batch.about:  # A probe, which has rules of its own.
+                break
             # A call that only the source abandons leaves the two states apart until the next reset.
             state_is_sound = error is None and (state_is_sound or batch.call.reset or not stateful)
             if not state_is_sound:
                 domain.outside.add(index)
                 domain.rejections.setdefault(signature, gist(error or "an earlier call failed"))
-            elif batch.origin != "probe":
+            elif batch.origin != "nudge":
                 ran.add(signature)
                 domain.selections.add(batch.call, result)
                 # Runtimes differ in what an argmax or a ReLU makes of NaN, so the whole call is suspect.

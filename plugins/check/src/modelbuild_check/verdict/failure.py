@@ -9,9 +9,11 @@ from modelbuild_check.settings import is_limit
 
 @dataclass(frozen=True)
 class Failure:
-    #: `mismatch`, `not_finite`, `collapse`, `rounding`, or the name of a limit.
+    #: `mismatch`, `not_finite`, `collapse`, `rounding`, `probe`, `ruined`, or the name of a limit.
     kind: str
     message: str
+    #: Whether a stage before or after the quantizer made this fault.
+    beside_quantizer: bool = False
 
     @property
     def key(self) -> str | None:

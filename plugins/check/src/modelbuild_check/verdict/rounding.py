@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from modelbuild_check.verdict.difference import Channels, Difference, Floats
+from modelbuild_check.verdict.difference import Channels, Difference
 from modelbuild_check.verdict.failure import Failure
+from modelbuild_check.verdict.signal import Floats
 from modelbuild_check.wording import channels_text
 
 # Rounding flips a near tie, as in an argmax. This share of whole values may differ, and twice the share
-# that probes flipped, up to the second figure.
+# that nudges flipped, up to the second figure.
 _TIES = 1e-4
-_MOST_TIES = 2e-3
+MOST_TIES = 2e-3
 _LARGEST_RESIDUE = 1e-3
 
 
@@ -45,11 +46,11 @@ def beyond_rounding(difference: Difference) -> Failure | None:
 def tolerance(difference: Difference, channels: Channels) -> Floats:
     """The absolute error that each channel may have."""
     precision, largest = difference.precision, difference.magnitude
-    # A few probes tell little about each channel, so each also takes its share of the largest movement.
+    # A few nudges tell little about each channel, so each also takes its share of the largest movement.
     noise = np.maximum(channels.noise, channels.noise.max() * channels.magnitude / (largest or 1.0))
     sensitivity = np.minimum(precision.gain * noise, precision.ceiling * largest)
     if channels.noise.any():
-        # Probes have measured most of what cancels in a small channel, so a large neighbour excuses little.
+        # Nudges have measured most of what cancels in a small channel, so a large neighbour excuses little.
         # What is left is the tails of sigmoid and its kin, and a residue that a nudge does not shift.
         floor = precision.floor * min(largest, 1.0) + min(2 * precision.epsilon * largest, _LARGEST_RESIDUE)
     else:
@@ -58,4 +59,4 @@ def tolerance(difference: Difference, channels: Channels) -> Floats:
 
 
 def _ties(difference: Difference) -> float:
-    return _TIES + min(2 * difference.flipped / max(difference.probed, 1), _MOST_TIES)
+    return _TIES + min(2 * difference.flipped / max(difference.nudged, 1), MOST_TIES)

@@ -10,10 +10,11 @@ import tensorflow as tf
 
 from modelbuild import BuildError
 from modelbuild_formats import Interface, Signature, Tensor
+from modelbuild_formats.toolkit import with_landmarks
 from modelbuild_tf import op_defs
 from modelbuild_tf.analysis.aliases import find_aliases
-from modelbuild_tf.analysis.bounds import input_bounds
 from modelbuild_tf.analysis.comparability import unchecked_reason
+from modelbuild_tf.analysis.dataflow import flows
 from modelbuild_tf.details import TfDetails
 from modelbuild_tf.frozen.model import FrozenModel, FrozenSignature, Variable
 from modelbuild_tf.graph import Node, Value
@@ -40,6 +41,7 @@ def assemble(program: Program, details: TfDetails, precision: str, repairs: Sequ
         unchecked=unchecked_reason(nodes),
         repairs=tuple(repairs),
     ).with_details(replace(details, op_defs=custom_ops, aliases=find_aliases(program.signatures)))
+    interface = with_landmarks(interface, flows(program))
     variables = tuple(Variable(node.name, writer.names[node], value) for node, value in state)
     initializers = tuple(writer.names[node] for node in program.initializers)
     return FrozenModel(writer.graph_def, interface, signatures, variables, initializers, writer.locations)
@@ -67,10 +69,9 @@ def _write(signature: EntryGraph, writer: GraphWriter) -> FrozenSignature:
 
 
 def _describe(signature: EntryGraph) -> Signature:
-    entry, bounds = signature.entry, input_bounds(signature.graph)
+    entry = signature.entry
     inputs = (
-        _tensor(name, node.output, bounds=bounds.get(node), kind=entry.inputs[name].kind)
-        for name, node in signature.inputs.items()
+        _tensor(name, node.output, kind=entry.inputs[name].kind) for name, node in signature.inputs.items()
     )
     outputs = map(_tensor, entry.outputs, signature.graph.results)
     return Signature(entry.name, tuple(inputs), tuple(outputs))

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from typing import Any
-
-from modelbuild_formats import Interface, Signature, Tensor
+from modelbuild_formats import Interface, Tensor
+from modelbuild_formats.toolkit import with_landmarks
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.details import Origin
 from modelbuild_tflite.flatbuffer import Model
 from modelbuild_tflite.resources import variables
-from modelbuild_tflite.source.bounds import index_bounds
+from modelbuild_tflite.source.dataflow import flows
 
 _RANDOM_OPS = {"MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
 
 
 def describe_source(model: Model) -> Interface:
-    signatures = zip(flatbuffer.describe(model).signatures, model.signatureDefs, strict=True)
+    signatures = flatbuffer.describe(model).signatures
     random = sorted(_RANDOM_OPS & flatbuffer.op_counts(model).keys())
-    return Interface(
-        tuple(_with_bounds(signature, definition, model) for signature, definition in signatures),
+    interface = Interface(
+        signatures,
         state=_state(model),
         quantization=quantization_mode(model),
         unchecked=f"its results are random ({', '.join(random)})" if random else None,
-    ).with_details(Origin(imported=True))
+    )
+    return with_landmarks(interface, flows(model, signatures)).with_details(Origin(imported=True))
 
 
 def quantization_mode(model: Model) -> str | None:
@@ -48,16 +47,6 @@ def quantization_mode(model: Model) -> str | None:
         "float16": "float16" in dequantized,
     }
     return next((mode for mode, found in modes.items() if found), None)
-
-
-def _with_bounds(signature: Signature, definition: Any, model: Model) -> Signature:
-    subgraph = model.subgraphs[definition.subgraphIndex]
-    bounds = {
-        entry.name.decode(): index_bounds(model, subgraph, entry.tensorIndex) for entry in definition.inputs
-    }
-    return replace(
-        signature, inputs=tuple(replace(port, bounds=bounds[port.name]) for port in signature.inputs)
-    )
 
 
 def _state(model: Model) -> tuple[Tensor, ...]:

@@ -1,0 +1,8 @@
+"""Names of files that planning selects from a stage's folder."""
+
+INTERFACE = "interface.json"
+HEADER = "header.json"
+#: In samples: the calls that only a float model has to answer.
+FLOAT_ONLY = "float_only.json"
+#: A stage that keeps the model's format and lists this in `writes` is the target's quantizer.
+LAYERS = "layers.json"

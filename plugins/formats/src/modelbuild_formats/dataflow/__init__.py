@@ -1,0 +1,1 @@
+"""Follows inputs through a graph of any format, to find the model's landmarks."""
