@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-PARTS = ("peers", "scale", "script")
+PARTS = ("peers", "edit", "scale", "script")
 ROUNDS = 15
 PACKAGE_SIZE = 10
 
@@ -82,6 +83,7 @@ class Tool:
     environment: dict[str, str] = field(default_factory=dict)
     shutdown: list[str] = field(default_factory=list)
     peak_bytes: int = 0
+    edits: int = 0
 
     def run(self, command: list[str] | None = None) -> float:
         environment = {**os.environ, **self.environment}
@@ -101,6 +103,13 @@ class Tool:
 
     def edit_source(self) -> None:
         (self.folder / "p0/t0.src").write_text(f"{time.time_ns()}\n")
+
+    def edit_build_file(self) -> None:
+        """Give one target a source that it never had, so that its three actions run."""
+        file = next(self.folder.glob("p0/BUILD*"))
+        self.edits += 1
+        (file.parent / f"new{self.edits}.src").write_text(f"{time.time_ns()}\n")
+        file.write_text(re.sub(r"\b(t0|new\d+)\.src", f"new{self.edits}.src", file.read_text()))
 
 
 def write_sources(folder: Path, count: int) -> dict[str, list[str]]:
@@ -206,6 +215,22 @@ def against_peers(folder: Path, prefix: Path, started: list[Tool]) -> None:
             tool.run(tool.shutdown)
 
 
+def against_bazel_at_scale(folder: Path, prefix: Path, started: list[Tool]) -> None:
+    """Our sources are equal, which spares the first build 30,000 stages and changes nothing after."""
+    tools = [modelbuild(folder / "edited", 10_000), bazel(folder / "edited-bazel", 10_000, prefix)]
+    started += tools
+    for source in tools[0].folder.glob("p*/*.src"):
+        source.write_text("equal\n")
+    print()
+    row("Work, 10,000 targets", "modelbuild", "Bazel", "Ratio")
+    print("|---|---|---|---|")
+    for work, before in (("Nothing to do", None), ("One BUILD file edited", Tool.edit_build_file)):
+        ours, theirs = medians(tools, before)
+        row(work, milliseconds(ours), milliseconds(theirs), f"{ours / theirs:.2f}")
+    for tool in tools:
+        tool.run(tool.shutdown)
+
+
 def against_itself(folder: Path, started: list[Tool]) -> None:
     small, large = modelbuild(folder / "small", 1), modelbuild(folder / "large", 1)
     thousand, ten_thousand = modelbuild(folder / "1k", 1000), modelbuild(folder / "10k", 10_000)
@@ -272,6 +297,8 @@ def main() -> None:
         try:
             if "peers" in parts and arguments.peers:
                 against_peers(Path(folder), arguments.peers.resolve(), started)
+            if "edit" in parts and arguments.peers:
+                against_bazel_at_scale(Path(folder), arguments.peers.resolve(), started)
             if "scale" in parts:
                 against_itself(Path(folder), started)
         finally:

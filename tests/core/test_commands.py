@@ -125,6 +125,13 @@ def test_the_schema_follows_the_plugins(toy):
     assert not is_valid(options={"case": "lower"})
     assert not is_valid(options={"flex_ops": True})
     assert not is_valid(colour="red")
+    assert is_valid(**{"x-note": 1}, variants={"loud": {"options": {"case": "upper"}}})
+    assert is_valid(options={"script": {"python": "s.py:f", "env": ["SCALE"]}})
+    assert not is_valid(variants={"loud": {"colour": "red"}})
+    assert not is_valid(run="true")
+    rule = {"rule": "command", "run": "true", "outputs": ["out"]}
+    assert validator.is_valid({"workspace": {"defaults": {"backend": "toy"}}, "targets": {"t": rule}})
+    assert not validator.is_valid({"targets": {"t": {**rule, "url": "http://x"}}})
 
 
 def test_init_writes_what_builds_and_never_overwrites(toy):

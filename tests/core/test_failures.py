@@ -87,6 +87,13 @@ def test_a_missing_tool_gets_its_install_command(toy):
     assert (error["code"], error["hint"]) == ("missing_package", "pip install toy-tool")
 
 
+def test_a_frameworks_colours_are_dropped_and_a_failure_is_remembered_as_one(toy):
+    toy.write("toy_plugin.py", PLUGIN.replace('"no good"', r'"\x1b[1mno good\x1b[0m"'))
+    toy.options(fault="raise")
+    assert toy.build("//:a").json["error"]["message"].endswith("ValueError: no good")
+    assert "toy.convert failed last time" in toy.build("//:a").stderr
+
+
 def test_verbose_shows_the_chatter(toy):
     assert "chatter from toy.convert" in toy.build("//:a", "-v").stderr
 

@@ -1,7 +1,10 @@
 """Patterns and tags, seen through `build query`."""
 
 import json
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -39,6 +42,11 @@ def tree(tmp_path_factory):
         ("--tags -mobile //...", "//:a //m/x:deep"),
         ("//m/x:deep --deps", "//:a //m:small //m/x:deep"),
         ("--rdeps ../a.toy", "//:a //m:small //m/x:deep"),
+        ("x:deep x:all", "//m/x:deep"),
+        ("-- ... -x/...", "//m:m //m:small"),
+        ("--rdeps ../b.toy //...", "//m:m"),
+        ("--rdeps gone.txt ../b.toy --rdeps x/BUILD.yaml", "//m:m //m/x:deep"),
+        ("--rdeps ../BUILD.yaml", "//:a //m:m //m:small //m/x:deep"),
         ("--rdeps :small", "//m:small //m/x:deep"),
     ],
 )
@@ -52,7 +60,7 @@ def test_patterns(tree, arguments, labels):
         ("//m:smal", "did you mean `small`?"),
         ("//mm:small", "did you mean `//m`?"),
         ("//../x:y", "not a valid pattern"),
-        ("m:small", "like //m:small"),
+        ("m/small", "like //m/small"),
         ("qeury", "did you mean `query`?"),
         ("//... -//m/...", "put `--` before"),
         ("//... --keep-goin", "did you mean `--keep-going`?"),
@@ -72,6 +80,34 @@ def test_wrong_usage_exits_2_with_json_too(tree, arguments, words):
 def test_json_has_tags_and_dependencies(tree):
     (target,) = json.loads(tree.command("query", "//m:small", "--json").stdout)["targets"]
     assert (target["tags"], target["deps"], target["backend"]) == (["mobile", "slow"], ["//:a"], "toy")
+
+
+def test_deleted_files_from_stdin_reach_their_targets(toy):
+    toy.write("parts.toy/kept", "")
+    sources = {"a": "a.toy", "gone": "gone.toy", "after": ":gone", "parts": "parts.toy"}
+    toy.targets({name: {"source": source} for name, source in sources.items()})
+    done = toy.command("query", "--rdeps", "-", stdin="gone.toy\r\nparts.toy/deleted\r\nREADME\r\n")
+    assert (done.returncode, done.stdout.split()) == (0, ["//:gone", "//:after", "//:parts"])
+
+
+def test_a_long_listing_is_plain_text(workspace):
+    workspace.targets({"t": {"tags": ["\x1b[2Jtwo\tcells"]}})
+    assert workspace.command("query", "--long").stdout == "//:t\t\t\\x1b[2Jtwo cells\n"
+
+
+def test_bash_completes_commands_flags_and_labels(tree):
+    lines = ["build que", "build query --rde", "build //m", "build -k //m:sm", "build //m/"]
+    asks = "".join(
+        f"COMP_LINE='{line}' COMP_POINT=99; _modelbuild; echo ${{COMPREPLY[*]}}\n" for line in lines
+    )
+    script = (
+        f'build() {{ "$0" -m modelbuild "$@"; }}; eval "$(build completion bash)"; COMP_WORDS=(build)\n{asks}'
+    )
+    variables = {**os.environ, "MODELBUILD_CACHE_DIR": str(tree.cache_dir)}
+    done = subprocess.run(
+        ["bash", "-c", script, sys.executable], cwd=tree.root, env=variables, capture_output=True, text=True
+    )
+    assert done.stdout.splitlines() == ["query", "--rdeps", "//m:", "small", "//m/... //m/x:"], done.stderr
 
 
 def test_the_root_is_the_git_root_when_no_file_claims_it(workspace):

@@ -1,12 +1,14 @@
 """A cache that is damaged, full, read-only, shared or trimmed."""
 
 import json
+import os
 import shutil
 import subprocess
 
 import pytest
 
 from core.toy_workspace import CHAIN, PLUGIN, ToyWorkspace
+from modelbuild.base.record import cache_dir
 
 
 def flip(path):
@@ -152,6 +154,24 @@ def test_a_file_in_place_of_a_folder_is_cleared(toy):
     for name in ("blobs", "records", "scratch"):
         (toy.cache_dir / "v1" / name).touch()
     assert toy.build("//:a").exit_code == 0
+
+
+def test_blobs_follow_the_commands_umask_and_not_the_servers(toy):
+    toy.build("//:a")
+    toy.options(prefix="x")
+    before, umask = set(toy.blobs()), os.umask(0o077)
+    try:
+        toy.build("//:a")
+    finally:
+        os.umask(umask)
+    assert {blob.stat().st_mode & 0o777 for blob in set(toy.blobs()) - before} == {0o600}
+
+
+def test_a_relative_cache_home_is_ignored(monkeypatch):
+    monkeypatch.delenv("MODELBUILD_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", "cache")
+    monkeypatch.setenv("HOME", "/home/someone")
+    assert cache_dir([]).startswith("/home/someone/")
 
 
 def test_a_cache_that_cannot_exist_costs_a_warning(toy):

@@ -84,6 +84,15 @@ def test_one_commands_ulimit_does_not_bind_the_next(toy, sockets):
     assert (toy.build("//:a").exit_code, len(toy.text())) == (0, 3_000_000)
 
 
+def test_the_least_recently_used_servers_make_room(toy, gate, sockets):
+    toy.environment["MODELBUILD_WORKERS_MAX"] = "3"
+    for suffix in "123":  # Each value needs a server of its own, beside the plain one and the builder.
+        toy.environment["TOY_SUFFIX"] = suffix
+        toy.build("//:a")
+    assert (len(servers(gate)), len(list(sockets.glob("*.sock")))) == (3, 3)
+    until(lambda: sum(map(is_gone, servers(gate))) == 2)
+
+
 def test_a_flag_turns_them_off(toy, gate, sockets):
     assert toy.build("//:a", "--no-warm-workers").exit_code == 0
     until(lambda: all(map(is_gone, servers(gate))))

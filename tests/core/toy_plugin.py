@@ -9,7 +9,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from modelbuild import Backend, BuildError, CheckError, Exporter, File, Importer, Pass, hookimpl, option
+from modelbuild import (
+    Backend,
+    BuildError,
+    CheckError,
+    Exporter,
+    File,
+    Importer,
+    Pass,
+    PythonFile,
+    hookimpl,
+    option,
+)
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,8 @@ class Convert(Exporter):
     prefix: str = ""
     scale: float = 1.0
     footer: File | None = None
+    #: A user's function, whose result is appended.
+    script: PythonFile | None = None
     #: A folder: the stage leaves its process id there, and waits for a file named `go`.
     gate: str = ""
     fault: Literal["", "raise", "segfault", "exit", "kill", "memory", "check", "orphan"] = ""
@@ -75,6 +88,7 @@ class Convert(Exporter):
         text = (
             self.prefix + (text.upper() if self.case == "upper" else text) + os.environ.get("TOY_SUFFIX", "")
         )
+        text += self.script.load()() if self.script else ""
         (context.output / "model.txt").write_text(
             text + (self.footer.path.read_text() if self.footer else "")
         )

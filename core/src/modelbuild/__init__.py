@@ -1,4 +1,4 @@
-"""A build system for machine-learning models. `__all__` is the plugin API.
+"""A build system for machine-learning models. `__all__` is its API, for plugins and for `build`.
 
 Names load on first use, because a build with nothing to do cannot afford their imports.
 """
@@ -21,24 +21,29 @@ if TYPE_CHECKING:
     )
     from modelbuild.api.hookspecs import hookimpl
     from modelbuild.api.notes import Notes, Verdict
-    from modelbuild.api.options import File, PythonFile, option
+    from modelbuild.api.options import File, PythonFile, Secret, Variable, option
+    from modelbuild.api.output_files import output_file
     from modelbuild.api.planning import Backend, Output, Plan, Suggestion
+    from modelbuild.api.rules import Rule, RulePlan
     from modelbuild.api.sizes import parse_size, size_text
     from modelbuild.api.stages import Converter, Exporter, Importer, Inspector, Pass, Program, Runner, Stage
     from modelbuild.base.terminal import print_json
+    from modelbuild.client import build
     from modelbuild.workers.executor import LocalExecutor
 
 __all__ = [
     "Backend", "Blobs", "BuildError", "BuildResult", "Cache", "CheckError", "Command", "Context", "Converter",
     "Executor", "Exporter", "File", "Importer", "Inspector", "Job", "LocalExecutor", "MissingBlob", "Notes",
-    "Outcome", "Output", "Pass", "Plan", "Program", "PythonFile", "Result", "Runner", "Session", "Settings",
-    "Stage", "StageRun", "Suggestion", "TargetResult", "Tree", "UsageError", "Verdict", "did_you_mean",
-    "hookimpl", "option", "parse_size", "print_json", "size_text",
+    "Outcome", "Output", "Pass", "Plan", "Program", "PythonFile", "Result", "Rule", "RulePlan", "Runner",
+    "Secret", "Session", "Settings", "Stage", "StageRun", "Suggestion", "TargetResult", "Tree", "UsageError",
+    "Variable", "Verdict", "build", "did_you_mean", "hookimpl", "option", "output_file", "parse_size",
+    "print_json", "size_text",
 ]  # fmt: skip
 
 _MODULES = (
-    "api.errors", "api.options", "api.notes", "api.context", "api.stages", "api.planning", "api.commands",
-    "api.execution", "api.hookspecs", "api.sizes", "base.terminal", "workers.executor",
+    "api.errors", "api.options", "api.notes", "api.context", "api.stages", "api.planning", "api.rules",
+    "api.commands", "api.execution", "api.hookspecs", "api.sizes", "base.terminal", "api.output_files",
+    "workers.executor", "client",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

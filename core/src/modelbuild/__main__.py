@@ -46,19 +46,20 @@ def _allow_any_text() -> None:
 def _run(arguments: list[str]) -> int:
     previous = record.load(arguments)
     stale = previous.stale_targets() if previous else None
-    if previous and stale == []:
+    earlier = None if previous is None or stale is None else (previous, stale)
+    if previous and stale == [] and previous.packages_hold():
         replay(previous, arguments)
         return 0
 
-    if previous and stale:
+    if earlier:
         from modelbuild.shortcut.handoff import hand_off
 
-        if (code := hand_off(arguments, previous, stale)) is not None:
+        if (code := hand_off(arguments, *earlier)) is not None:
             return code
 
     from modelbuild.cli.main import run
 
-    return run(arguments, (previous, stale) if previous and stale else None)
+    return run(arguments, earlier)
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from modelbuild.api.errors import BuildError
 from modelbuild.api.options import PythonFile
-from modelbuild.load.packages import TARGET_KEYS
+from modelbuild.load.packages import KnownKeys
 from modelbuild.load.values import check_keys
 from modelbuild.load.workspace import WORKSPACE_KEYS, Workspace
 from modelbuild.plugins.code import InstalledCode
-from modelbuild.plugins.registry import Registry
+from modelbuild.plugins.reads import Reads
+from modelbuild.plugins.registry import TARGET_KEYS, Registry
 from modelbuild.store.store import Store, TemporaryStore
 from modelbuild.tracker import Tracker
 
@@ -25,6 +26,7 @@ class Engine:
         self.store = self._open_store()
         self.tracker = Tracker(self.store.database)
         self.code = InstalledCode(self.tracker, self.store.database)
+        self.reads = Reads(self.tracker, self.code, self.store.database)
         self.registry = Registry(self.tracker, self.code)
         self.registry.load_installed()
         # Held back: commands that need no workspace must work inside a broken one.
@@ -71,9 +73,12 @@ class Engine:
         workspace, registry = self._workspace, self.registry
         for file in dict.fromkeys(workspace.setting("plugins", tuple[PythonFile, ...]) or ()):
             registry.load_file(file, workspace.shown(file.path))
+        of_plugins = registry.target_keys.entries
+        workspace.known_keys = KnownKeys(of_plugins=of_plugins)
         # A broken plugin's keys are unknown, and must then fail only the targets that have them.
         if not registry.faults:
-            check_keys(
-                workspace.section(), (*WORKSPACE_KEYS, *registry.workspace_keys.entries), "`workspace`"
+            check_keys(workspace.section, (*WORKSPACE_KEYS, *registry.workspace_keys.entries), "`workspace`")
+            check_keys(workspace.defaults, registry.keys_of_any_target, "`workspace.defaults`")
+            workspace.known_keys = KnownKeys(
+                (*TARGET_KEYS, *of_plugins), registry.keys_of_any_target, of_plugins
             )
-            workspace.target_keys = (*TARGET_KEYS, *registry.target_keys.entries)

@@ -16,7 +16,7 @@ from pathlib import Path
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.execution import Tree
 from modelbuild.base.record import CommandRecord
-from modelbuild.base.stamps import OUTPUT_FOLDER, Stamp, listing, stamp
+from modelbuild.base.stamps import OUTPUT_FOLDER, Stamp, listing, stamp, value_digest
 from modelbuild.store.blobs import file_digest
 from modelbuild.store.database import Database
 
@@ -24,7 +24,7 @@ _SECOND = 10**9
 # File times advance in ticks: up to 10 ms on Linux, and up to 2 s where they have no fraction.
 _TICK = 11 * 10**6
 _COARSE_TICK = 2 * _SECOND
-_NOT_CONTENT = (".git", ".DS_Store", "__pycache__", OUTPUT_FOLDER)
+NOT_CONTENT = (".git", ".DS_Store", "__pycache__", OUTPUT_FOLDER)
 _MAX_FILES = 200_000
 
 
@@ -57,6 +57,8 @@ class Snapshot:
     tree: Tree | None = None
     #: The file that the user named, when `root` is only a folder above it.
     named: Path | None = None
+    #: Names that are left out, at any depth.
+    ignored: tuple[str, ...] = NOT_CONTENT
 
 
 class Tracker:
@@ -68,7 +70,9 @@ class Tracker:
         self._too_new: set[str] = set()
 
     def variable(self, name: str) -> str | None:
-        return self.record.variables.setdefault(name, os.environ.get(name))
+        value = os.environ.get(name)
+        self.record.variables.setdefault(name, value_digest(value))
+        return value
 
     def exists(self, path: Path) -> bool:
         return self.record.exists.setdefault(str(path), os.path.exists(path))
@@ -81,6 +85,12 @@ class Tracker:
         with open(path, "rb") as file:
             return file.read(limit)
 
+    def watch_build_file(self, path: Path) -> bool:
+        """Whether it is there. A change to it makes only the targets that then differ stale."""
+        if str(path) not in self.record.build_files:
+            self.record.build_files[str(path)] = self.stamp(str(path))
+        return os.path.isfile(path)
+
     def digest(self, path: str) -> str | None:
         """A file's SHA-256, or None if there is no such file or it cannot be read as it is."""
         seen = self.stamp(path)
@@ -91,6 +101,8 @@ class Tracker:
         return None
 
     def listing(self, kind: str, folder: Path) -> list[str]:
+        if known := self.record.listings.get((kind, str(folder))):
+            return known[1]
         seen = stamp(str(folder))
         # With no stamp, the short path compares the names themselves.
         trusted = seen if seen is None or time.time_ns() - seen[2] > _tick(seen) else (0, 0, 0, 0)
@@ -109,9 +121,9 @@ class Tracker:
         self.record.reusable = False
         return seen
 
-    def snapshot(self, path: Path) -> Snapshot:
+    def snapshot(self, path: Path, ignored: tuple[str, ...] = NOT_CONTENT) -> Snapshot:
         """Stamp a file, or a folder and all that is in it."""
-        snapshot = Snapshot(path)
+        snapshot = Snapshot(path, ignored=ignored)
         self.extend(snapshot, str(path), "")
         return snapshot
 
@@ -124,7 +136,7 @@ class Tracker:
         if stat.S_ISREG(status.st_mode):
             snapshot.files[name] = path
         elif stat.S_ISDIR(status.st_mode) and status.st_ino not in above:
-            children = sorted(child for child in os.listdir(path) if child not in _NOT_CONTENT)
+            children = sorted(child for child in os.listdir(path) if child not in snapshot.ignored)
             if name and not children:
                 snapshot.files[f"{name}/"] = path
             for child in children:

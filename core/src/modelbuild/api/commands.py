@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from modelbuild.api.errors import BuildError
 from modelbuild.api.notes import VERDICT_FIELD, Verdict
 from modelbuild.api.options import File
 from modelbuild.api.planning import Output, Plan
@@ -40,6 +41,21 @@ class TargetResult:
     summary: Mapping[str, Any]
     report: Mapping[str, Any]
     extra: Path | None = None
+    #: The workspace's root, from which the paths in `summary` start.
+    root: Path = Path()
+
+    @property
+    def outputs(self) -> list[Path]:
+        """Its artifacts in `build-out/`, the main one first."""
+        return [self.root / path for path in self.summary["outputs"]]
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.summary["warnings"])
+
+    @property
+    def error(self) -> BuildError | None:
+        return BuildError.from_json(self.summary["error"]) if self.summary["error"] else None
 
     @property
     def verdict(self) -> Verdict:
@@ -59,6 +75,16 @@ class BuildResult:
     exit_code: int
     targets: Sequence[TargetResult]
     stages: Sequence[StageRun]
+    #: The command's own error, or else the first target's.
+    error: BuildError | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0
+
+    def target(self, label: str) -> TargetResult:
+        """By its full label, such as `//models:foo`. Raises `KeyError`."""
+        return {target.label: target for target in self.targets}[label]
 
 
 class Session(Protocol):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 
@@ -37,6 +37,12 @@ class BuildError(Exception):
     def to_json(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("code", "message", "hint", "location", "log")}
 
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> BuildError:
+        error = cls(data["message"], hint=data["hint"], code=data["code"], key=data.get("key"))
+        error.location, error.log = data["location"], data["log"]
+        return error
+
 
 class UsageError(BuildError):
     """A mistake in BUILD.yaml or on the command line. Exits 2 wherever it is raised."""
@@ -50,6 +56,10 @@ class CheckError(BuildError):
 
     exit_code = 3
     default_code = "check_failed"
+
+
+def error_class(exit_code: int) -> type[BuildError]:
+    return {error.exit_code: error for error in (UsageError, CheckError)}.get(exit_code, BuildError)
 
 
 def storage_error(error: OSError) -> BuildError:

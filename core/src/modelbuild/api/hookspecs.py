@@ -8,7 +8,7 @@ A hook may leave out arguments that it does not use.
 # mypy: disable-error-code="empty-body"
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from modelbuild.api.errors import BuildError
     from modelbuild.api.execution import Cache, Executor, Settings
     from modelbuild.api.planning import Backend, Output, Plan, Suggestion
+    from modelbuild.api.rules import Rule
     from modelbuild.api.stages import Converter, Exporter, Importer, Inspector, Pass, Runner
 
 API_VERSION = 1
@@ -63,6 +64,11 @@ def modelbuild_inspectors() -> Sequence[type[Inspector]]:
 
 
 @hookspec
+def modelbuild_rules() -> Sequence[type[Rule]]:
+    """Values of `rule`. A target without one is a model."""
+
+
+@hookspec
 def modelbuild_target_keys() -> Mapping[str, Any]:
     """Keys that a target may have, each with its option type. Read them with `Plan.setting`."""
 
@@ -95,7 +101,7 @@ def modelbuild_suggest_keys(source: Path) -> Sequence[Suggestion] | None:
     """For `build init`: target keys that suit this source. A `backend` is used if it can build the source."""
 
 
-# Planning, once per target. Read nothing but the target's own files, and only their headers.
+# Planning, once per model. Read nothing but the target's own files, and only their headers.
 
 
 @hookspec(firstresult=True)
@@ -137,6 +143,14 @@ def modelbuild_caches(settings: Settings) -> Sequence[Cache] | None:
 @hookspec(firstresult=True)
 def modelbuild_executor(name: str, settings: Settings) -> Executor | None:
     """The executor for `--executor NAME`, if it is this plugin's. Called when a stage first has to run."""
+
+
+@hookspec
+def modelbuild_reporters(settings: Settings) -> Sequence[Callable[[BuildResult], None]] | None:
+    """Functions to call with the outcome of each build. Give none unless a flag asks for one.
+
+    A command that has a reporter cannot take the short path.
+    """
 
 
 # Events. While a plugin listens to one, builds with nothing to do cannot take the short path.

@@ -1,8 +1,8 @@
 """Types for the fields of stages and settings, which BUILD.yaml is read into.
 
-A field may be a `str`, `bool`, `int`, `float`, `Literal[...]`, `File`, `PythonFile`, `tuple[T, ...]`,
-`Mapping[str, T]`, `Any` (plain YAML data), a frozen dataclass of these, or a union. A dataclass
-with `shorthand: ClassVar[str] = "mode"` also accepts that one field's value in place of a mapping.
+A field may be a `str`, `bool`, `int`, `float`, `Literal[...]`, `File`, `PythonFile`, `Variable`,
+`tuple[T, ...]`, `Mapping[str, T]`, `Any` (plain YAML data), a frozen dataclass of these, or a union. A
+dataclass with `shorthand: ClassVar[str] = "mode"` also accepts that one field's value in place of a mapping.
 A class with a `from_text(text)` classmethod is read from a scalar. Raise `UsageError` from either
 that or `__post_init__` to refuse a value.
 """
@@ -16,9 +16,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from modelbuild.api.errors import BuildError, did_you_mean
+from modelbuild.api.errors import BuildError, UsageError, did_you_mean
 
 T = TypeVar("T")
 
@@ -36,9 +36,38 @@ class File:
     """A file or folder of the user's. Its content joins the key; its name does not.
 
     While planning, `path` is the real file. In a running stage it is a snapshot under another name.
+    If it was written as a label, it is another target's output, and while planning only its name is there.
     """
 
     path: Path
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A variable of the user's, which the running stage finds in `os.environ`.
+
+    Its value joins the key as a digest, so it is neither shown nor stored.
+    """
+
+    name: str
+
+    @classmethod
+    def from_text(cls, text: str) -> Variable:
+        if not text.isidentifier():
+            raise UsageError(
+                f"`{text.partition('=')[0]}...` is not a variable's name", hint="give the name alone"
+            )
+        return cls(text)
+
+
+@dataclass(frozen=True)
+class Secret(Generic[T]):
+    """A field's value, such as a password, that a stage needs but that must not change its output.
+
+    It reaches the stage, but no key, history or report.
+    """
+
+    value: T = dataclasses.field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -46,7 +75,8 @@ class PythonFile:
     """A user's Python file, written `layers.py` or `data.py:samples`.
 
     It joins the key with the workspace files that it imports and with `data`, the files that it
-    reads. Their snapshot keeps their relative places.
+    reads. Their snapshot keeps their relative places. What else it reads is recorded as it runs;
+    `env` and `tools` name the variables, distributions and programs that this cannot see.
     """
 
     path: Path
@@ -54,6 +84,8 @@ class PythonFile:
     data: tuple[File, ...] = ()
     # The first is the folder of the BUILD.yaml that names the file.
     import_folders: tuple[Path, ...] = ()
+    env: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
 
     def load(self) -> Any:
         """Run the file; return the named attribute, or else the module. Call this in `run` only.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
@@ -68,7 +68,7 @@ class Importer(Stage):
     #: The values of `source.format` that it reads. If it also sets `consumes`, it takes the
     #: artifact folder of a label that has that format.
     formats: ClassVar[tuple[str, ...]] = ()
-    #: Which of `formats` a file has, by its suffix. For a label, whose file does not exist yet.
+    #: Which of `formats` a file has, by its suffix or "" for none. For a label, whose file is yet to be made.
     suffixes: ClassVar[Mapping[str, str]] = {}
 
     format: str = option("", "The kind of file; found from its content when absent.")
@@ -76,6 +76,11 @@ class Importer(Stage):
     @classmethod
     def recognise(cls, path: Path) -> str | None:
         """Which of `formats` this file or folder has, judged cheaply by headers and listings."""
+        return None
+
+    @classmethod
+    def files_needed(cls, folder: Path) -> Collection[str] | None:
+        """The paths within a source folder that it reads, or None for all. Only those are copied."""
         return None
 
     def with_needs(self, needs: Mapping[str, Any], path: Path | None) -> Self:

@@ -8,7 +8,7 @@ import sys
 import zlib
 from _blake2 import blake2b  # `hashlib` has it too, but loads OpenSSL.
 
-from modelbuild.base.stamps import Stamp, import_path, listing, stamp, unchanged
+from modelbuild.base.stamps import Stamp, import_path, listing, stamp, unchanged, value_digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,14 @@ class CommandRecord:
         self.stamps: dict[str, Stamp] = {}
         self.exists: dict[str, bool] = {}
         self.listings: dict[tuple[str, str], tuple[Stamp, list[str]]] = {}
-        self.variables: dict[str, str | None] = {}
+        #: The digest of each one's value.
+        self.variables: dict[str, str] = {}
+        #: Kept apart from `stamps`, since a change to one leaves most targets as they were.
+        self.build_files: dict[str, Stamp] = {}
+        #: The root and its settings.
+        self.workspace = ""
+        #: What only a rebuild needs, marshalled apart so that the short path does not load it.
+        self.planning = b""
         #: By label: the stamps of its inputs and outputs and, if it succeeded, the fields of its summary.
         self.targets: dict[str, tuple[dict[str, Stamp], dict[str, Any] | None]] = {}
         self.warnings: list[str] = []
@@ -38,31 +45,39 @@ class CommandRecord:
         self.process_limits: list[object] = []
         vars(self).update(fields or {})
 
-    def holds(self) -> bool:
-        """Whether everything but the targets' own files is as it was."""
+    def setting_holds(self) -> bool:
+        """Whether the code, the tools and the variables are as they were."""
         return (
             unchanged(self.stamps)
-            and all(os.environ.get(name) == value for name, value in self.variables.items())
+            and all(value_digest(os.environ.get(name)) == seen for name, seen in self.variables.items())
             and all(os.path.exists(path) == existed for path, existed in self.exists.items())
-            and all(
-                stamp(folder) == seen or listing(kind, folder) == names
-                for (kind, folder), (seen, names) in self.listings.items()
-            )
+            and self._listings_hold(of_packages=False)
         )
 
+    def packages_hold(self) -> bool:
+        return unchanged(self.build_files) and self._listings_hold(of_packages=True)
+
     def stale_targets(self) -> list[str] | None:
-        """The targets to look at again, or None if nothing of this record can be trusted."""
-        if not (self.reusable and self.holds()):
+        """The targets that failed or whose files changed, or None if nothing here can be trusted."""
+        if not (self.reusable and self.setting_holds()):
             return None
         return [label for label, (stamps, entry) in self.targets.items() if not (entry and unchanged(stamps))]
 
     def inherit(self, earlier: CommandRecord) -> None:
-        """Take over an earlier record that still holds, in order to renew only its stale targets."""
+        """Take over the setting of an earlier record, in order to renew only some of its targets."""
         self.stamps.update(earlier.stamps)
         self.exists.update(earlier.exists)
-        self.listings.update(earlier.listings)
         self.variables.update(earlier.variables)
-        self.targets.update(earlier.targets)
+        for key, (seen, names) in earlier.listings.items():
+            if key[0] != "packages" or stamp(key[1]) == seen:
+                self.listings.setdefault(key, (seen, names))
+
+    def _listings_hold(self, *, of_packages: bool) -> bool:
+        return all(
+            stamp(folder) == seen or listing(kind, folder) == names
+            for (kind, folder), (seen, names) in self.listings.items()
+            if (kind == "packages") == of_packages
+        )
 
 
 def cache_dir(arguments: list[str]) -> str:
@@ -74,7 +89,8 @@ def cache_dir(arguments: list[str]) -> str:
         elif argument.startswith("--cache-dir="):
             chosen = argument.partition("=")[2]
     default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-    chosen = chosen or os.path.join(os.environ.get("XDG_CACHE_HOME") or default, "modelbuild")
+    named = os.environ.get("XDG_CACHE_HOME", "")  # Its standard says to ignore a relative one.
+    chosen = chosen or os.path.join(named if os.path.isabs(named) else default, "modelbuild")
     return os.path.abspath(os.path.expanduser(chosen))
 
 

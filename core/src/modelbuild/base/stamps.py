@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from _blake2 import blake2b
 
 #: Size, mtime, ctime and inode, or None for what is not there. No program can set a ctime back.
 Stamp = tuple[int, int, int, int] | None
@@ -25,12 +26,19 @@ def unchanged(stamps: dict[str, Stamp]) -> bool:
     return all(stamp(path) == seen for path, seen in stamps.items())
 
 
+def value_digest(value: str | None) -> str:
+    """Of a variable, which may hold a password."""
+    return "unset" if value is None else blake2b(os.fsencode(value), digest_size=16).hexdigest()
+
+
 def listing(kind: str, folder: str) -> list[str]:
     """The names in a folder that matter to one `kind` of search, so that others can come and go."""
     try:
         entries = list(os.scandir(folder))
     except OSError:
         return []
+    if kind == "entries":
+        return sorted(entry.name for entry in entries)
     if kind == "distributions":
         return sorted(e.name for e in entries if e.name.endswith((".dist-info", ".egg-info")))
     if any(entry.name == "pyvenv.cfg" for entry in entries):

@@ -8,28 +8,23 @@ from modelbuild import summary
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.base import record, terminal
 from modelbuild.base.record import CommandRecord
-from modelbuild.base.stamps import Stamp, process_limits
+from modelbuild.base.stamps import process_limits
 from modelbuild.cli.command import CoreCommand
-from modelbuild.load.labels import Label
-from modelbuild.run.outcomes import TargetOutcome
+from modelbuild.run.incremental import Earlier, Increment
 from modelbuild.run.session import BuildSession
 from modelbuild.shortcut.handoff import BUILDER
-from modelbuild.shortcut.replay import summaries
-
-#: A record that still holds but for some targets, and their labels.
-Partial = tuple[CommandRecord, list[str]]
 
 
 class Build(CoreCommand):
-    """Build model targets, and check each artifact against its source."""
+    """Build targets, and check each model against its source."""
 
     name = ""
     example = "build //models:foo\nbuild //... --tags mobile -k\nbuild -- //... -//experiments/..."
     builds = True
 
-    def __init__(self, arguments: list[str], partial: Partial | None) -> None:
+    def __init__(self, arguments: list[str], earlier: Earlier | None) -> None:
         self._arguments = arguments
-        self._partial = partial
+        self._earlier = earlier
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.usage = "build PATTERN... [flags]\n       build COMMAND ..."
@@ -51,51 +46,27 @@ class Build(CoreCommand):
             return watch([argument for argument in self._arguments if argument != "--watch"])
         seen = session.engine.tracker.record
         try:
-            outcomes, result = session.build_labels(self._labels(session, arguments.patterns))
+            increment = Increment(session.engine.workspace, seen, self._earlier)
+            labels = session.select(arguments.patterns)
+            changed = increment.changed(labels)
+            outcomes, result = session.build_labels(changed, taken=increment.rival_outputs(labels, changed))
         except BuildError:
             seen.reusable = False  # It is still what --watch waits on.
             record.save(self._arguments, seen)
             raise
-        earlier = summaries(self._partial[0]) if self._partial else []
-        entries = {each.label: each for each in (*earlier, *(outcome.summary for outcome in outcomes))}
-        self._complete(seen, session, outcomes)
+        targets = increment.finish(labels, outcomes)
+        _note_server(seen, session)
         record.save(self._arguments, seen)
-        ordered = [entries[label] for label in seen.targets]
-        summary.show_targets(ordered)
+        summary.show_targets(targets)
         if arguments.json:
-            terminal.print_json(summary.to_json(ordered, session.warnings))
+            terminal.print_json(summary.to_json(targets, session.warnings))
         return result.exit_code
 
-    def _labels(self, session: BuildSession, patterns: list[str]) -> dict[Label, BuildError | None]:
-        if self._partial is None:
-            return session.select(patterns)
-        previous, stale = self._partial
-        session.engine.tracker.record.inherit(previous)
-        for message in previous.warnings:
-            session.warn(message)
-        return dict.fromkeys(Label(*text[2:].rsplit(":", 1)) for text in stale)
 
-    def _complete(self, seen: CommandRecord, session: BuildSession, outcomes: list[TargetOutcome]) -> None:
-        inputs: dict[Label, dict[str, Stamp]] = {}
-        for outcome in outcomes:
-            planned = outcome.planned
-            stamps = inputs[planned.label] = (
-                dict(inputs[planned.dependency.label]) if planned.dependency else {}
-            )
-            stamps.update(planned.stamps)
-            for snapshot in planned.plan.snapshots if planned.plan else ():
-                stamps.update(snapshot.stamps)
-            entry = None if outcome.output_stamps is None else vars(outcome.summary.as_cached())
-            seen.targets[str(planned.label)] = ({**stamps, **(outcome.output_stamps or {})}, entry)
-        seen.warnings = session.warnings
-        flags = session.flags
-        if flags.warm_workers and flags.is_local:
-            ran = any(done.status == "ran" for done in session.settled.values())
-            if ran:
-                session.services.servers.prepare({}, [BUILDER])
-            seen.server = str(session.services.servers.path({}, [BUILDER]))
-            seen.process_limits = process_limits()
-        mistaken = any(outcome.planned.error for outcome in outcomes)
-        measuring = any(node.always_run for node in session.settled)
-        if mistaken or measuring or flags.dump_ir or flags.profile or session.engine.registry.has_listeners:
-            seen.reusable = False
+def _note_server(seen: CommandRecord, session: BuildSession) -> None:
+    """Name the one that can take over the next rebuild. A build that ran nothing starts none."""
+    if session.flags.warm_workers and session.flags.is_local:
+        servers = session.services.servers
+        if any(result.status == "ran" for result in session.settled.values()):
+            servers.prepare({}, [BUILDER])
+        seen.server, seen.process_limits = str(servers.path({}, [BUILDER])), process_limits()

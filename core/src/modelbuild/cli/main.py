@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
 import inspect
 import os
 import signal
@@ -16,33 +15,32 @@ from modelbuild import summary
 from modelbuild.api.commands import Command
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean, storage_error
 from modelbuild.base import record, terminal
-from modelbuild.cli.build import Build, Partial
+from modelbuild.cli.build import Build
+from modelbuild.cli.command import command_names, find_command
 from modelbuild.cli.parser import parser_for
 from modelbuild.engine import Engine
-from modelbuild.load.labels import is_label
+from modelbuild.load.labels import is_pattern
+from modelbuild.run.incremental import Earlier
 from modelbuild.run.session import BuildSession
 from modelbuild.tracker import Unreadable
 
-# Each is the class of that name in the module of that name, imported only when it is used.
-_CORE_COMMANDS = ("query", "explain", "init", "plugins", "schema", "cache", "clean", "shutdown")
 _VALUE_FLAGS_BEFORE_COMMAND = ("--cache-dir", "--tags", "-j", "--jobs")
 # What people type who are used to other tools.
 _COMMON_SLIPS = {
     "help": "run `build --help`",
     "version": "run `build --version`",
     "build": "building needs no command: run `build //package:name`",
-    "...": "for every target, write //...",
 }
 
 
-def run(arguments: list[str], partial: Partial | None = None) -> int:
+def run(arguments: list[str], earlier: Earlier | None = None) -> int:
     # A build allocates many small objects that live to its end; looking for cycles among them is wasted.
     gc.set_threshold(50_000, 50, 100)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     try:
-        return _run(arguments, partial)
+        return _run(arguments, earlier)
     except SystemExit as leaving:  # From --help or --watch.
         return int(leaving.code or 0)
     except KeyboardInterrupt:
@@ -60,10 +58,10 @@ def run(arguments: list[str], partial: Partial | None = None) -> int:
     return code
 
 
-def _run(arguments: list[str], partial: Partial | None) -> int:
+def _run(arguments: list[str], earlier: Earlier | None) -> int:
     with contextlib.closing(Engine(Path(record.cache_dir(arguments)))) as engine:
         try:
-            command, rest = _choose(engine, arguments, partial)
+            command, rest = _choose(engine, arguments, earlier)
             wants_overview = isinstance(command, Build) and (not rest or {"-h", "--help"} & set(rest))
             parser = parser_for(command, engine.registry, _overview(engine) if wants_overview else "")
             if not arguments:
@@ -78,43 +76,34 @@ def _run(arguments: list[str], partial: Partial | None) -> int:
             raise engine.registry.blame(error) from error
 
 
-def _choose(engine: Engine, arguments: list[str], partial: Partial | None) -> tuple[Command, list[str]]:
+def _choose(engine: Engine, arguments: list[str], earlier: Earlier | None) -> tuple[Command, list[str]]:
     """The command, and its own arguments. With no command's name, the command is a build."""
     index = 0
     while index < len(arguments) and arguments[index].startswith("-") and arguments[index] != "--":
         index += 2 if arguments[index] in _VALUE_FLAGS_BEFORE_COMMAND else 1
     word = "".join(arguments[index : index + 1])
     rest = arguments[:index] + arguments[index + 1 :]
-    if word in _CORE_COMMANDS:
-        return _core_command(word), rest
-    if command := engine.registry.commands.get(word):
+    if command := find_command(engine.registry, word):
         return command, rest
     flags_take_no_value = set(arguments[:index]) <= {"--json", "-v", "--verbose", "-k", "--keep-going"}
-    if word and flags_take_no_value and word != "--" and not is_label(word):
+    if word and flags_take_no_value and word != "--" and not is_pattern(word):
         raise UsageError(f"`{word}` is neither a command nor a pattern", hint=_hint(word, engine))
-    return Build(arguments, partial), arguments
+    return Build(arguments, earlier), arguments
 
 
 def _hint(word: str, engine: Engine) -> str:
-    hint = did_you_mean(word, (*_CORE_COMMANDS, *engine.registry.commands.entries))
+    hint = did_you_mean(word, command_names(engine.registry))
     if os.path.isfile(word):
         return f"to declare a target for this file, run `build init {word}`"
     if word in _COMMON_SLIPS:
         return _COMMON_SLIPS[word]
-    if hint.endswith("?") and ":" not in word:
+    if hint.endswith("?"):
         return hint
-    return (
-        f"patterns start with // or :, like {'//' if ':' in word or '/' in word else ':'}{word.lstrip('/')}"
-    )
-
-
-def _core_command(name: str) -> Command:
-    command: Command = getattr(importlib.import_module(f"modelbuild.cli.commands.{name}"), name.title())()
-    return command
+    return f"patterns start with // or :, like {'//' if '/' in word else ':'}{word.lstrip('/')}"
 
 
 def _overview(engine: Engine) -> str:
-    commands = [*map(_core_command, _CORE_COMMANDS), *engine.registry.commands.entries.values()]
+    commands = filter(None, (find_command(engine.registry, name) for name in command_names(engine.registry)))
     rows = [
         f"  {command.name:<11}{(inspect.getdoc(command) or '').partition(chr(10))[0]}" for command in commands
     ]

@@ -6,18 +6,23 @@ import argparse
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NoReturn
 
 from modelbuild.api.commands import Command
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
+from modelbuild.api.output_files import output_file, output_folder
 from modelbuild.api.sizes import parse_size
+from modelbuild.load.labels import is_pattern
 from modelbuild.plugins.registry import Registry
+from modelbuild.run.profile import TRACE_MARKER
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(message, hint=f"see `{self.prog} --help`")
+
+    def flags(self) -> list[str]:
+        return [flag for action in self._actions for flag in action.option_strings]
 
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         """Flags and positional arguments may be mixed. After `--`, all are positional."""
@@ -32,9 +37,8 @@ class Parser(argparse.ArgumentParser):
         parsed, unknown = self.parse_known_intermixed_args([*before, *hidden])
         if unknown:
             unknown[0] = re.sub(r"://.*@", "://", unknown[0])  # Never echo a password.
-            flags = re.findall(r"(?<![\w-])--?[a-z][\w-]*", self.format_help())
-            hint = did_you_mean(unknown[0].partition("=")[0], flags)
-            if unknown[0].startswith(("-//", "-:")):
+            hint = did_you_mean(unknown[0].partition("=")[0], self.flags())
+            if is_pattern(unknown[0][1:]) and not unknown[0].startswith("--"):
                 hint = "put `--` before patterns that start with a dash"
             raise UsageError(
                 f"unexpected argument `{unknown[0]}`",
@@ -96,8 +100,18 @@ def _add_build_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("-k", "--keep-going", action="store_true", help="after a failure, still build the other targets")
     add("--strict", action="store_true", help="fail a target that cannot be checked")
-    add("--dump-ir", metavar="DIR", type=_folder, help="rerun the stages that can dump IR, and write it here")
-    add("--profile", metavar="FILE", type=_file, help="write a Chrome trace, and print the critical path")
+    add(
+        "--dump-ir",
+        metavar="DIR",
+        type=output_folder,
+        help="rerun the stages that can dump IR, and write it here",
+    )
+    add(
+        "--profile",
+        metavar="FILE",
+        type=output_file(TRACE_MARKER),
+        help="write a Chrome trace, and print the critical path",
+    )
     add(
         "--memory",
         metavar="SIZE",
@@ -106,21 +120,6 @@ def _add_build_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--stage-timeout", metavar="SECONDS", type=_at_least(0, float), help="default 3600; 0 for none")
     add("--executor", metavar="NAME", help="where stages run (default: local)")
-
-
-def _folder(text: str) -> Path:
-    """A place to write to. A fault is found now, not after the build."""
-    path = Path(text)
-    if blocker := next((each for each in (path, *path.parents) if each.is_file()), None):
-        raise argparse.ArgumentTypeError(f"{blocker} is a file, where a folder is needed")
-    return path
-
-
-def _file(text: str) -> Path:
-    if Path(text).is_dir():
-        raise argparse.ArgumentTypeError(f"{text} is a folder; name a file")
-    _folder(str(Path(text).parent))
-    return Path(text)
 
 
 def _at_least(least: int, convert: Callable[[str], Any]) -> Callable[[str], Any]:

@@ -28,9 +28,10 @@ def watch(arguments: list[str]) -> NoReturn:
                 "--watch cannot tell what the build read", hint="it needs a cache that it can write"
             )
         terminal.say(terminal.paint("watching for changes; Ctrl-C stops", "dim"))
-        while seen.holds() and all(unchanged(stamps) for stamps, _ in seen.targets.values()):
+        files = {path: each for stamps, _ in seen.targets.values() for path, each in stamps.items()}
+        while seen.setting_holds() and seen.packages_hold() and unchanged(files):
             time.sleep(_POLL_SECONDS)
-        _wait_for_quiet([*seen.stamps, *(path for stamps, _ in seen.targets.values() for path in stamps)])
+        _wait_for_quiet([*seen.stamps, *seen.build_files, *files])
 
 
 def _build(arguments: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -58,6 +59,17 @@ class YamlValue:
         if isinstance(self.value, str):
             return "nothing" if self.is_null else f"`{self.value[:60]}`"
         return "a list" if isinstance(self.value, list) else "a mapping"
+
+    def digest(self) -> str:
+        """Of what it says and in which file, but not on which line."""
+        return hashlib.blake2b(repr(self._meaning()).encode(), digest_size=12).hexdigest()
+
+    def _meaning(self) -> object:
+        if isinstance(self.value, dict):
+            return {key: value._meaning() for key, value in self.value.items()}
+        if isinstance(self.value, list):
+            return [item._meaning() for item in self.value]
+        return self.value, self.quoted, self.file
 
     def with_entries(self, entries: dict[str, YamlValue], *key_sources: YamlValue) -> YamlValue:
         """A mapping at this place, whose keys stand in this node or else in one of `key_sources`."""

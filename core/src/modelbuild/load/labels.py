@@ -36,6 +36,11 @@ def is_label(text: str) -> bool:
     return text.startswith(("//", ":"))
 
 
+def is_pattern(text: str) -> bool:
+    """On the command line, a package may also be relative to the current one: `pkg:name` or `pkg/...`."""
+    return is_label(text) or (":" in text and "://" not in text) or text.rpartition("/")[2] == "..."
+
+
 def name_fault(name: str) -> str | None:
     """Why this cannot be a target's name, which becomes a path below `build-out/`."""
     parts = name.replace("\\", "/").split("/")
@@ -52,10 +57,11 @@ def name_fault(name: str) -> str | None:
 
 def parse_pattern(text: str, current_package: str) -> Pattern:
     body = text.removeprefix("-")
-    if not is_label(body):
+    if not is_pattern(body):
         raise UsageError(f"`{text}` is not a pattern", hint=f"patterns start with // or :, like //{body}")
     path, colon, name = body.replace("\\", "/").partition(":")
-    parts = [part for part in (path[2:] if path else current_package).split("/") if part]
+    path = path if path.startswith("//") else f"{current_package}/{path.removeprefix('./')}"
+    parts = [part for part in path.split("/") if part]
     recursive = parts[-1:] == ["..."]
     package = "/".join(parts[:-1] if recursive else parts)
     if not colon:

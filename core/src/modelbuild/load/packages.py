@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelbuild.api.errors import BuildError
 from modelbuild.load.document import YamlValue
-from modelbuild.load.labels import Label, is_label, name_fault, parse_label
+from modelbuild.load.labels import Label, name_fault
 from modelbuild.load.values import check_keys
 
 #: The newest format of BUILD.yaml. A file that names none has version 1, now and later.
 FILE_VERSION = 1
 FILE_KEYS = ("version", "workspace", "defaults", "targets")
-TARGET_KEYS = ("source", "backend", "options", "passes", "repairs", "tags")
+
+
+@dataclass(frozen=True)
+class KnownKeys:
+    #: The keys of models, and those that `defaults` may have. None leaves the question to planning.
+    of_models: Collection[str] | None = None
+    of_defaults: Collection[str] | None = None
+    #: Plugins' own. One that was written for the first release may have taken `rule` or `variants`.
+    of_plugins: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -23,9 +30,13 @@ class Target:
     folder: Path
     #: Where its name stands.
     place: YamlValue
-    #: Its keys, with the file's defaults filled in.
+    #: Its keys, with the defaults filled in.
     body: YamlValue
     tags: tuple[str, ...]
+    #: The keys that are not defaults.
+    own_keys: Collection[str]
+    #: None for a model.
+    rule: YamlValue | None
 
     def get(self, key: str) -> YamlValue | None:
         node: YamlValue | None = self.body.value.get(key)
@@ -53,38 +64,59 @@ class Target:
             raise path.error(message, "a target has one source; declare a target for each", "wrong_type")
         return path
 
-    @property
-    def dependency(self) -> Label | None:
-        """The target whose artifact is this one's source, if any."""
-        path = self.source_path
-        try:
-            return parse_label(path.value, self.label.package) if is_label(path.value) else None
-        except BuildError as error:
-            raise error.at(path) from None
-
 
 def read_targets(
-    document: YamlValue, package: str, folder: Path, keys: Collection[str] | None
+    document: YamlValue, package: str, folder: Path, workspace_defaults: YamlValue, known: KnownKeys
 ) -> dict[str, Target]:
-    """`keys` are those that a target may have, or None to leave that question to planning."""
     _check_version(document)
     check_keys(document, FILE_KEYS, "BUILD.yaml")
     sections = document.mapping("BUILD.yaml")
     empty = document.with_entries({})
     defaults, declared = sections.get("defaults", empty), sections.get("targets", empty)
-    check_keys(defaults, keys or defaults.keys, "`defaults`")
-    default_tags = _tags(defaults)
-    targets = {}
-    for name, body in declared.mapping("`targets`").items():
-        place = declared.keys[name]
+    check_keys(defaults, known.of_defaults or defaults.keys, "`defaults`")
+    default_tags = _tags(workspace_defaults) + _tags(defaults)
+    defaults = _merged(defaults, workspace_defaults)
+    targets: dict[str, Target] = {}
+    for name, place, layers in _with_variants(declared, defaults, known):
         if fault := name_fault(name):
             raise place.error(
                 f"the target name `{name[:60]}` {fault}", "choose a plain file name", "bad_name"
             )
-        check_keys(body, keys or body.keys, f"target `{name}`")
-        tags = tuple(dict.fromkeys(default_tags + _tags(body)))
-        targets[name] = Target(Label(package, name), folder, place, _with_defaults(body, defaults), tags)
+        if name in targets:
+            hint = f"line {targets[name].place.line} gives that name too; rename one"
+            raise place.error(f"duplicate target `{name}`", hint, "duplicate_key")
+        body = defaults
+        for layer in layers:
+            body = _merged(layer, body)
+        rule = _built_in_key("rule", body, known)
+        for layer in layers if not rule else ():
+            check_keys(layer, known.of_models or layer.keys, f"target `{name}`")
+        if "variants" not in known.of_plugins:  # So that editing one variant leaves the others as they are.
+            body.value.pop("variants", None)
+        tags = tuple(dict.fromkeys(default_tags + [tag for layer in layers for tag in _tags(layer)]))
+        own_keys = {key for layer in layers for key in layer.keys}
+        targets[name] = Target(Label(package, name), folder, place, body, tags, own_keys, rule)
     return targets
+
+
+def _with_variants(
+    declared: YamlValue, defaults: YamlValue, known: KnownKeys
+) -> Iterator[tuple[str, YamlValue, list[YamlValue]]]:
+    """Each target's name and place, and the mappings that make it up, of which the last wins."""
+    for name, body in declared.mapping("`targets`").items():
+        body.mapping(f"target `{name}`")
+        yield name, declared.keys[name], [body]
+        variants = _built_in_key("variants", _merged(body, defaults), known)
+        for suffix, changes in variants.mapping("`variants`").items() if variants else ():
+            assert variants is not None
+            if "variants" in changes.mapping(f"variant `{suffix}`"):
+                raise changes.keys["variants"].error("a variant has no variants", "list each combination")
+            yield f"{name}_{suffix}", variants.keys[suffix], [body, changes]
+
+
+def _built_in_key(key: str, body: YamlValue, known: KnownKeys) -> YamlValue | None:
+    value: YamlValue | None = body.value.get(key)
+    return None if value is None or value.is_null or key in known.of_plugins else value
 
 
 def _check_version(document: YamlValue) -> None:
@@ -94,8 +126,8 @@ def _check_version(document: YamlValue) -> None:
         raise node.error(message, "upgrade modelbuild, or remove the key", "newer_format")
 
 
-def _with_defaults(body: YamlValue, defaults: YamlValue) -> YamlValue:
-    """A target's key replaces the default, except that two mappings are merged, one level deep."""
+def _merged(body: YamlValue, defaults: YamlValue) -> YamlValue:
+    """A key replaces the default, except that two mappings are merged, one level deep."""
     entries = dict(defaults.mapping("`defaults`"))
     for key, node in body.mapping("a target").items():
         default = entries.get(key)

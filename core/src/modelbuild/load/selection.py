@@ -47,11 +47,14 @@ def _expand(workspace: Workspace, pattern: Pattern, manual: bool) -> dict[Label,
     found: dict[Label, BuildError | None] = {}
     for package in packages or [pattern.package]:
         try:
+            outline = workspace.outline(package)
             if pattern.name:
-                targets = [workspace.target(Label(package, pattern.name))]
+                names = [pattern.name]
+                if pattern.name not in outline:
+                    workspace.target(Label(package, pattern.name))  # Raises, with the nearest name.
             else:
-                targets = [t for t in workspace.package(package).values() if manual or "manual" not in t.tags]
-            found.update(dict.fromkeys(target.label for target in targets))
+                names = [name for name, (tags, _) in outline.items() if manual or "manual" not in tags]
+            found.update((Label(package, name), None) for name in names)
         except BuildError as error:
             found[Label(package, pattern.name or EVERY_TARGET)] = error
     return found
@@ -61,7 +64,9 @@ def _filter_by_tags(workspace: Workspace, selection: Selection, tags: Sequence[s
     wanted = {tag for tag in tags if not tag.startswith("-")}
     unwanted = {tag[1:] for tag in tags if tag.startswith("-")}
     tags_of = {
-        label: set(workspace.target(label).tags) for label, error in selection.labels.items() if not error
+        label: set(workspace.outline(label.package)[label.name][0])
+        for label, error in selection.labels.items()
+        if not error
     }
     known = set().union(*tags_of.values())
     for tag in sorted(wanted - known):

@@ -6,11 +6,11 @@ import collections.abc
 import dataclasses
 import enum
 import re
-from collections.abc import Collection, Mapping
-from typing import Any, Literal, Protocol, TypeVar, get_args, get_origin
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from modelbuild.api.errors import BuildError, did_you_mean
-from modelbuild.api.options import File, PythonFile
+from modelbuild.api.options import File, PythonFile, Variable, option
 from modelbuild.load.document import YamlValue
 from modelbuild.load.fields import alternatives, user_fields
 
@@ -24,10 +24,14 @@ _FLOAT = re.compile(r"[-+]?((\d[\d_]*\.?\d*|\.\d+)(e[-+]?\d+)?|\.inf)|\.nan", re
 _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text", type(None): "null"}
 
 
-class Files(Protocol):
-    def file(self, node: YamlValue) -> File: ...
+@dataclasses.dataclass(frozen=True)
+class PythonMapping:
+    """A Python file, with what it uses that cannot be seen while it runs."""
 
-    def python_file(self, node: YamlValue) -> PythonFile: ...
+    python: PythonFile = dataclasses.field(metadata={"help": "`file.py` or `file.py:function`."})
+    files: tuple[File, ...] = option((), "Files that it opens by a relative path, or through native code.")
+    env: tuple[Variable, ...] = option((), "Variables that its libraries read.")
+    tools: tuple[str, ...] = option((), "Distributions and programs that its child processes use.")
 
 
 class _WrongType(Exception):
@@ -36,15 +40,18 @@ class _WrongType(Exception):
 
 def check_keys(node: YamlValue, known: Collection[str], what: str) -> None:
     for key in node.mapping(what):
-        if key not in known:
+        if key not in known and not key.startswith("x-"):  # Those only hold anchors.
             raise node.keys[key].error(
                 f"unknown key `{key}` in {what}", did_you_mean(key, known), "unknown_key"
             )
 
 
 class Reader:
-    def __init__(self, files: Files) -> None:
-        self._files = files
+    def __init__(
+        self, file: Callable[[YamlValue], File], python_file: Callable[[YamlValue], PythonFile]
+    ) -> None:
+        self._file = file
+        self._python_file = python_file
 
     def read(self, node: YamlValue, annotation: Any, key: str) -> Any:
         choices = alternatives(annotation)
@@ -96,12 +103,16 @@ class Reader:
             return {name: self.read(child, item_type, f"{key}.{name}") for name, child in entries}
         if is_settings(annotation):
             return self._settings(node, annotation, key)
+        if annotation is PythonFile and "python" in node.keys:
+            given = self._settings(node, PythonMapping, key)
+            env = tuple(variable.name for variable in given.env)
+            return dataclasses.replace(given.python, data=given.files, env=env, tools=given.tools)
         if not isinstance(node.value, str) or node.is_null:
             raise _WrongType
         if annotation is File:
-            return self._files.file(node)
+            return self._file(node)
         if annotation is PythonFile:
-            return self._files.python_file(node)
+            return self._python_file(node)
         if hasattr(annotation, "from_text"):
             return _refusable(node, key, lambda: annotation.from_text(node.value))
         if annotation not in _NAMES and not words_of(annotation):

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+
 from modelbuild.api.errors import UsageError
 from modelbuild.load.labels import Label
+
+#: The paths of a command's targets that are up to date, and so are not planned.
+Taken = Mapping[Label, Sequence[str]]
 
 
 class Claims:
     """Paths are compared folded, because a workspace must also build where file names ignore case."""
 
-    def __init__(self) -> None:
+    def __init__(self, taken: Taken) -> None:
         self._outputs: dict[str, Label] = {}
         self._folders: dict[str, Label] = {}
+        for label, paths in taken.items():
+            for path in paths:
+                self.add(label, path)
 
     def add(self, label: Label, path: str) -> None:
         """Refuses a path that is another target's output, or lies inside or around one."""
@@ -24,7 +32,3 @@ class Claims:
                 raise UsageError(message, hint="rename one of them", code="output_conflict")
         self._outputs[path.casefold()] = label
         self._folders.update((folder.casefold(), label) for folder in above)
-
-    def is_free_for(self, label: Label, path: str) -> bool:
-        folded = path.casefold()
-        return self._outputs.get(folded, label) == label and folded not in self._folders

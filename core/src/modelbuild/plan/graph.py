@@ -11,8 +11,9 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from modelbuild.api.errors import UsageError
-from modelbuild.api.options import File, PythonFile
+from modelbuild.api.options import File, PythonFile, Secret, Variable
 from modelbuild.api.stages import Stage
+from modelbuild.load.references import Reference
 from modelbuild.plugins.scripts import Script, snapshot_script
 from modelbuild.tracker import Snapshot, Tracker
 
@@ -20,15 +21,22 @@ from modelbuild.tracker import Snapshot, Tracker
 @dataclass(eq=False)
 class StageNode:
     stage: Stage
-    #: The stage's fields as JSON data, with the name of an input in place of each file.
-    options: dict[str, Any]
     #: Those that it was planned with, then the files in its fields.
     inputs: dict[str, StageOutput | Snapshot]
+    #: The stage's fields as JSON data, with the name of an input in place of each file.
+    options: dict[str, Any] = field(default_factory=dict)
     #: Each file in its fields: the input that holds it, and the same file relative to that input.
-    files: dict[File | PythonFile, tuple[str, File | PythonFile]]
+    files: dict[File | PythonFile, tuple[str, File | PythonFile]] = field(default_factory=dict)
+    #: Inputs that belong inside another: its name, and their path in it.
+    nested: dict[str, tuple[str, str]] = field(default_factory=dict)
     #: Top-level modules of the code that takes part.
-    modules: frozenset[str]
-    disabled_repairs: tuple[str, ...]
+    modules: frozenset[str] = frozenset()
+    #: Those of them that a user's Python imports.
+    user_imports: frozenset[str] = frozenset()
+    #: The variables and tools that its fields name.
+    variables: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    disabled_repairs: tuple[str, ...] = ()
     always_run: bool = False
     labels: list[str] = field(default_factory=list)
 
@@ -66,28 +74,58 @@ class StageOutput:
         return StageOutput(self.node, f"{self.path}/{path}".strip("/"))
 
 
+@dataclass(frozen=True)
+class GeneratedFile(File):
+    """Another target's output. `path` is where it will be published."""
+
+    #: Where a user's script finds it, among the user's own files.
+    place: Path
+    reference: Reference
+    output: StageOutput
+
+
+@dataclass(frozen=True)
+class PartOfFolder(File):
+    names: tuple[str, ...]
+
+
 class Graph:
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
         self._nodes: dict[object, StageNode] = {}
-        self._snapshots: dict[Path, Snapshot] = {}
+        self._snapshots: dict[File, Snapshot] = {}
         self._scripts: dict[PythonFile, Script] = {}
 
     def snapshot(self, file: File) -> Snapshot:
-        if file.path not in self._snapshots:
-            self._snapshots[file.path] = self._tracker.snapshot(file.path.absolute())
-        return self._snapshots[file.path]
+        if file not in self._snapshots:
+            path = file.path.absolute()
+            if isinstance(file, PartOfFolder):
+                snapshot = self._snapshots[file] = Snapshot(
+                    path, stamps={str(path): self._tracker.stamp(str(path))}
+                )
+                for name in file.names:
+                    self._tracker.extend(snapshot, f"{path}/{name}", name)
+            else:
+                self._snapshots[file] = self._tracker.snapshot(path)
+        return self._snapshots[file]
+
+    def content(self, file: File) -> StageOutput | Snapshot:
+        return file.output if isinstance(file, GeneratedFile) else self.snapshot(file)
 
     def script(self, file: PythonFile) -> Script:
         if file not in self._scripts:
-            self._scripts[file] = snapshot_script(self._tracker, file)
+            placed: dict[File, File] = {
+                each: File(each.place) for each in file.data if isinstance(each, GeneratedFile)
+            }
+            as_placed = dataclasses.replace(file, data=tuple(placed.get(each, each) for each in file.data))
+            self._scripts[file] = snapshot_script(self._tracker, as_placed, list(placed.values()))
         return self._scripts[file]
 
     def add(
         self, stage: Stage, given: Mapping[str, Any], disabled_repairs: Collection[str] = ()
     ) -> StageNode:
         inputs: dict[str, StageOutput | Snapshot] = {
-            name: self.snapshot(source) if isinstance(source, File) else source
+            name: self.content(source) if isinstance(source, File) else source
             for name, source in given.items()
             if source is not None
         }
@@ -96,8 +134,18 @@ class Graph:
         disabled = tuple(sorted(set(disabled_repairs) & set(stage.repairs)))
         identity = (type(stage), json.dumps(fields.options), tuple(inputs.items()), disabled)
         if identity not in self._nodes:
-            modules = frozenset(fields.modules)
-            self._nodes[identity] = StageNode(stage, fields.options, inputs, fields.files, modules, disabled)
+            self._nodes[identity] = StageNode(
+                stage,
+                inputs,
+                fields.options,
+                fields.files,
+                fields.nested,
+                frozenset(fields.modules | fields.user_imports),
+                frozenset(fields.user_imports),
+                tuple(sorted(fields.variables)),
+                tuple(sorted(fields.tools)),
+                disabled,
+            )
         return self._nodes[identity]
 
 
@@ -107,7 +155,11 @@ class _Fields:
     def __init__(self, graph: Graph, stage: Stage) -> None:
         self._graph = graph
         self._stage = stage
-        self.inputs: dict[str, Snapshot] = {}
+        self.inputs: dict[str, StageOutput | Snapshot] = {}
+        self.nested: dict[str, tuple[str, str]] = {}
+        self.variables: set[str] = set()
+        self.tools: set[str] = set()
+        self.user_imports: set[str] = set()
         self.files: dict[File | PythonFile, tuple[str, File | PythonFile]] = {}
         self.modules: set[str] = set()
         self.options = self._dataclass(stage, "")
@@ -119,6 +171,11 @@ class _Fields:
             return value
         if isinstance(value, File | PythonFile):
             return self._file(value, path)
+        if isinstance(value, Secret):
+            return "<secret>"
+        if isinstance(value, Variable):
+            self.variables.add(value.name)
+            return value.name
         if isinstance(value, tuple | list):
             return [self._data(item, f"{path}.{index}") for index, item in enumerate(value)]
         if isinstance(value, Mapping):
@@ -143,13 +200,23 @@ class _Fields:
         if file not in self.files:
             name = f"option {path}"
             if isinstance(file, File):
-                self.inputs[name], self.files[file] = self._graph.snapshot(file), (name, File(Path()))
+                self.inputs[name], self.files[file] = self._graph.content(file), (name, File(Path()))
             else:
-                script = self._graph.script(file)
-                self.inputs[name], self.files[file] = script.snapshot, (name, script.relative)
-                self.modules |= script.outside_imports
+                self._add_script(file, name)
         name, relative = self.files[file]
         if isinstance(relative, File):
             return f"<{name}>"
         folders = ",".join(folder.as_posix() for folder in relative.import_folders if relative.data)
-        return f"<{name}>/{relative.path.as_posix()}:{relative.attribute or ''} {folders}".strip(": ")
+        declared = " ".join((folders, *relative.env, *relative.tools))
+        return f"<{name}>/{relative.path.as_posix()}:{relative.attribute or ''} {declared}".strip(": ")
+
+    def _add_script(self, file: PythonFile, name: str) -> None:
+        script = self._graph.script(file)
+        self.inputs[name], self.files[file] = script.snapshot, (name, script.relative)
+        self.user_imports |= script.outside_imports
+        self.variables.update(file.env)
+        self.tools.update(file.tools)
+        for data, relative in zip(file.data, script.relative.data, strict=True):
+            if isinstance(data, GeneratedFile):
+                inner = f"{name} at {relative.path}"
+                self.inputs[inner], self.nested[inner] = data.output, (name, relative.path.as_posix())

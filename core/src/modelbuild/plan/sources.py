@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
+from modelbuild.api.options import File
 from modelbuild.api.stages import Importer, Stage
+from modelbuild.plan.graph import PartOfFolder
 from modelbuild.plugins.registry import Registry
 
 #: In an artifact's folder, what stands for the target's name.
@@ -91,13 +95,31 @@ def of_artifact_files(registry: Registry, stage: Stage, kind: str | None) -> lis
     files = [name for name in stage.writes if name.startswith(ARTIFACT_PREFIX)]
     if kind and files:
         return named(registry, kind, files[0])
-    return [
-        Reading(importer.produces, importer, found, file)
-        for file in files
+    return [reading for file in files for reading in by_name(registry, file, file)]
+
+
+def by_name(registry: Registry, name: str, path: str = "") -> list[Reading]:
+    """Every way to read a file that is yet to be made. The longest suffix wins, and "" is for none."""
+    folded = name.casefold()
+    matches = [
+        (len(suffix), Reading(importer.produces, importer, found, path))
         for importer in registry.importers.entries.values()
         for suffix, found in importer.suffixes.items()
-        if file.casefold().endswith(suffix)
+        if (folded.endswith(suffix) if suffix else "." not in name)
     ]
+    longest = max((length for length, _ in matches), default=0)
+    readings = [reading for length, reading in matches if length == longest]
+    for importer in registry.importers.entries.values():
+        # One that declares no suffixes may still go by the name. No file can exist at this path.
+        with contextlib.suppress(Exception):
+            if not importer.suffixes and (kind := importer.recognise(Path(os.devnull, name))):
+                readings.append(Reading(importer.produces, importer, kind, path))
+    return readings
+
+
+def needed_part(importer: type[Importer] | None, path: Path) -> File:
+    names = importer.files_needed(path) if importer and path.is_dir() else None
+    return File(path.absolute()) if names is None else PartOfFolder(path.absolute(), tuple(sorted(names)))
 
 
 def format_names(registry: Registry) -> list[str]:

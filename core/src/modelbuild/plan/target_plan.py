@@ -1,59 +1,35 @@
-"""One target's plan: the API's `Plan`."""
+"""A model's plan: the API's `Plan`."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, cast
 
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
+from modelbuild.api.execution import Tree
 from modelbuild.api.notes import VERDICT_FIELD, Verdict
 from modelbuild.api.options import File
 from modelbuild.api.planning import Backend, Output
 from modelbuild.api.stages import Converter, Exporter, Stage, StageT, with_fields
-from modelbuild.base.stamps import Stamp
-from modelbuild.load.packages import TARGET_KEYS, Target
-from modelbuild.load.paths import PackageFiles
-from modelbuild.load.values import Reader, check_keys
-from modelbuild.plan.graph import Graph, StageNode, StageOutput
+from modelbuild.load.packages import Target
+from modelbuild.plan.base_plan import BasePlan, PlanContext
+from modelbuild.plan.graph import StageOutput
 from modelbuild.plan.options import Options
 from modelbuild.plan.passes import Passes
-from modelbuild.plan.requirements import check_requirements
 from modelbuild.plan.routes import pass_needs_back
+from modelbuild.plan.sources import ARTIFACT_PREFIX
 from modelbuild.plan.target_source import TargetSource
-from modelbuild.plugins.registry import Registry
-from modelbuild.plugins.validation import check_needs, check_stage
-from modelbuild.tracker import Snapshot
+from modelbuild.plugins.registry import TARGET_KEYS
+from modelbuild.plugins.validation import check_needs
+from modelbuild.store.blobs import subtree
 
 
-class TargetPlan:
-    def __init__(
-        self, target: Target, dependency: TargetPlan | None, graph: Graph, registry: Registry, root: Path
-    ) -> None:
-        self.target = target
-        self.dependency = dependency
-        self.label = str(target.label)
-        self.name = target.label.name
+class TargetPlan(BasePlan):
+    def __init__(self, target: Target, context: PlanContext) -> None:
+        super().__init__(target, context)
         self.chain: list[StageOutput] = []
-        self.nodes: dict[StageNode, None] = {}
-        #: Without the stages that a command added, which must leave no trace in the report.
-        self.own_nodes: list[StageNode] = []
-        #: The user's files that the artifact and its check rest on, those of its dependency included.
-        self.snapshots: list[Snapshot] = []
-        self.published: list[StageOutput] = []
-        self.records: dict[str, Any] = {}
-        self.warnings: list[str] = []
-        #: The output that a command asked for.
-        self.extra: StageOutput | None = None
-        #: Of every file that planning looked for.
-        self.stamps: dict[str, Stamp] = {}
-        self._graph = graph
-        self._registry = registry
-        self._files = PackageFiles(target.folder, root, self._exists)
-        self._reader = Reader(self._files)
         self._settings: dict[str, Any] = {}
-        self._disabled_repairs: list[str] = []
         #: The route's converters, with their options and needs.
         self._converters: list[Converter] = []
         #: How many of them it takes until the model's ports no longer change.
@@ -62,12 +38,14 @@ class TargetPlan:
         #: The last stage of each check, as inputs for the exporters that wait for them.
         self._checks: dict[str, Output] = {}
 
-    def make(self) -> None:
-        """Read the target's keys, and let its backend and the other plugins add their stages."""
+    def _add_stages(self) -> None:
+        """The backend and the other plugins add them."""
         target, registry = self.target, self._registry
-        check_keys(target.body, (*TARGET_KEYS, *registry.target_keys.entries), "the target")
-        for key in target.body.keys.keys() - TARGET_KEYS:
-            self.setting(key)
+        self._check_keys((*TARGET_KEYS, *registry.target_keys.entries), "the target")
+        self._source_file = self._file(target.source_path)
+        for key in target.body.value:
+            if key in registry.target_keys.entries:
+                self.setting(key)
         written = target.get("options") or target.place.with_entries({})
         self._options = Options(written, self.backend, registry, self._reader)
         of_backend = [self.configure(stage) for stage in self.backend.passes]
@@ -81,12 +59,26 @@ class TargetPlan:
         self._plan_check()
 
         self._check_leftovers(list(switches))
-        self.own_nodes = list(self.nodes)
-        check_requirements((node.stage for node in self.nodes), registry.tools)
-        inherited = self.dependency.snapshots if self.dependency else []
-        self.snapshots = list(
-            dict.fromkeys([*inherited, *(s for node in self.nodes for s in node.snapshots)])
-        )
+
+    @property
+    def endings(self) -> dict[str, str]:
+        return {_ending(name): "" for output in self.published for name in _artifacts(output.stage.writes)}
+
+    def artifact_trees(self, content: Callable[[StageOutput], Tree]) -> dict[str, Tree]:
+        trees = {}
+        for output in self.published:
+            tree = content(output)
+            # The promised ones come first, in their order.
+            for name in _artifacts((*output.stage.writes, *(path.partition("/")[0] for path in tree))):
+                if part := subtree(tree, name):
+                    trees[_ending(name)] = part
+        if not trees:
+            raise BuildError(
+                f"{self.published[0].stage.name} wrote no artifact",
+                hint=f"backend `{self.backend.name}` must end by writing `{ARTIFACT_PREFIX}<suffix>`",
+                code="plugin_fault",
+            )
+        return trees
 
     @functools.cached_property
     def backend(self) -> Backend:
@@ -169,12 +161,6 @@ class TargetPlan:
             inputs = {**self._checks, **inputs}
         return self._advance(self.add(stage, model=self.model, **inputs))
 
-    def add(self, stage: Stage, /, **inputs: Output | File) -> StageOutput:
-        check_stage(type(stage))
-        node = self._graph.add(stage, inputs, self._disabled_repairs)
-        self.nodes[node] = None
-        return StageOutput(node)
-
     def publish(self, output: Output) -> None:
         self.published.append(cast(StageOutput, output))
 
@@ -210,19 +196,17 @@ class TargetPlan:
     def always_run(self, output: Output) -> None:
         cast(StageOutput, output).node.always_run = True
 
-    def record(self, key: str, value: Any) -> None:
-        self.records[key] = value
-
     def set_verdict(self, verdict: Verdict) -> None:
         self.record(VERDICT_FIELD, verdict.to_json())
 
     @functools.cached_property
     def _source(self) -> TargetSource:
         target, keys = self.target, self.target.get("source")
-        named = self.dependency.published[0] if self.dependency else self._files.file(target.source_path)
         if not (keys and isinstance(keys.value, dict)):
             keys = target.source_path.with_entries({})
-        return TargetSource(named, keys, self.backend, self._registry, self._reader)
+        return TargetSource(
+            self._source_file, self.dependencies, keys, self.backend, self._registry, self._reader
+        )
 
     def _loaded(self) -> list[StageOutput]:
         if not self.chain:
@@ -258,11 +242,6 @@ class TargetPlan:
         node = self.target.get(key)
         return self._reader.read(node, annotation, key) if node else None
 
-    def _exists(self, path: Path) -> bool:
-        stamps = self._graph.snapshot(File(path)).stamps
-        self.stamps.update(stamps)
-        return stamps[str(path)] is not None
-
     def _check_leftovers(self, switched_repairs: list[str]) -> None:
         self._passes.refuse_idle({model.format for model in self.chain})
         stages: list[type[Stage] | Stage] = [*self._registry.stages(), *(node.stage for node in self.nodes)]
@@ -274,3 +253,11 @@ class TargetPlan:
                 )
         for name in self._options.unused():
             self.warnings.append(f"`options.{name}` has no effect: no stage of this target uses it")
+
+
+def _artifacts(names: Iterable[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if name.startswith(ARTIFACT_PREFIX)]
+
+
+def _ending(artifact: str) -> str:
+    return "." + artifact.removeprefix(ARTIFACT_PREFIX)

@@ -57,7 +57,7 @@ class Distributions:
 
     def top_level_modules(self, name: str) -> set[str]:
         record = _content(f"{self.folders[name]}/RECORD").decode(errors="replace")
-        return set(re.findall(r"^(\w+)(?:/|\.py,)", record, re.MULTILINE))
+        return set(re.findall(r"^(\w+)(?:/|\.py,|\.[\w.-]*so,)", record, re.MULTILINE))
 
     def _text(self, name: str, file: str, limit: int = -1) -> str:
         folder = self.folders.get(canonical(name))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterable
@@ -16,6 +18,7 @@ from modelbuild.api.commands import Command
 from modelbuild.api.errors import BuildError, UsageError, did_you_mean
 from modelbuild.api.options import PythonFile
 from modelbuild.api.planning import Backend
+from modelbuild.api.rules import Rule
 from modelbuild.api.stages import Converter, Importer, Inspector, Pass, Runner, Stage
 from modelbuild.plugins import validation
 from modelbuild.plugins.code import InstalledCode
@@ -23,6 +26,10 @@ from modelbuild.plugins.scripts import Script, snapshot_script
 from modelbuild.tracker import Tracker
 
 T = TypeVar("T")
+
+#: The keys that every target may have, and those that every model may have. Plugins add to the second.
+COMMON_KEYS = ("rule", "tags", "variants")
+TARGET_KEYS = ("source", "backend", "options", "passes", "repairs", *COMMON_KEYS)
 
 
 @dataclass
@@ -83,6 +90,7 @@ class Registry:
         self.backends: Table[Backend] = Table("backend", self.faults)
         self.runners: Table[type[Runner]] = Table("runner of", self.faults)
         self.inspectors: Table[type[Inspector]] = Table("inspector of", self.faults)
+        self.rules: Table[type[Rule]] = Table("rule", self.faults)
         self.commands: Table[Command] = Table("command", self.faults)
         self.target_keys: Table[Any] = Table("target key", self.faults)
         self.workspace_keys: Table[Any] = Table("workspace key", self.faults)
@@ -126,6 +134,12 @@ class Registry:
         chains = (stage for backend in backends for stage in (*backend.passes, *backend.exporters))
         tables = (self.importers, self.converters, self.passes)
         return [*(stage for table in tables for stage in table.entries.values()), *chains]
+
+    @functools.cached_property
+    def keys_of_any_target(self) -> frozenset[str]:
+        """Those of models and of every rule. Ask once all plugins are loaded."""
+        of_rules = (field.name for rule in self.rules.entries.values() for field in dataclasses.fields(rule))
+        return frozenset((*TARGET_KEYS, *self.target_keys.entries, *of_rules))
 
     def owner(self, module: str) -> str | None:
         """The plugin that a module belongs to."""
@@ -183,6 +197,9 @@ class Registry:
         for backend in declared("backends"):
             validation.check_backend(backend)
             yield self.backends, backend.name, backend
+        for rule in declared("rules"):
+            validation.check_rule(rule)
+            yield self.rules, rule.name, rule
         for command in declared("commands"):
             yield self.commands, command.name, command
         for kind, table in (("target_keys", self.target_keys), ("workspace_keys", self.workspace_keys)):

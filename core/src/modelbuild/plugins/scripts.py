@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +22,8 @@ class Script(NamedTuple):
     outside_imports: frozenset[str]
 
 
-def snapshot_script(tracker: Tracker, script: PythonFile) -> Script:
+def snapshot_script(tracker: Tracker, script: PythonFile, generated: Collection[File] = ()) -> Script:
+    """Those of its `data` that are `generated` are left out of the snapshot, but have a place in it."""
     scan = _Scan(tracker, list(dict.fromkeys((script.path.parent, *script.import_folders))))
     scan.visit(script.path)
     # The root is no higher than it has to be, so that moving the package leaves the key as it is.
@@ -31,7 +32,7 @@ def snapshot_script(tracker: Tracker, script: PythonFile) -> Script:
         needed += [*script.import_folders[:1], *(file.path.parent for file in script.data)]
     root = Path(os.path.commonpath(needed))
     snapshot = Snapshot(root, named=script.path)
-    for path in (*sorted(scan.files), *(file.path for file in script.data)):
+    for path in (*sorted(scan.files), *(file.path for file in script.data if file not in generated)):
         tracker.extend(snapshot, str(path), path.relative_to(root).as_posix())
     snapshot.stamps.update(scan.stamps)
     folders = [folder for folder in dict.fromkeys(script.import_folders) if folder in needed]

@@ -11,6 +11,7 @@ from typing import Any
 from modelbuild.api import hookspecs
 from modelbuild.api.errors import BuildError, did_you_mean
 from modelbuild.api.planning import Backend
+from modelbuild.api.rules import Rule
 from modelbuild.api.stages import Converter, Importer, Pass, Stage
 
 _HOOKS = {name: hook for name, hook in vars(hookspecs).items() if name.startswith("modelbuild_")}
@@ -60,11 +61,7 @@ def check_stage(stage: Any, base: type[Stage] = Stage) -> None:
         raise BuildError(f"{stage!r} is not a subclass of {base.__name__}")
     if not isinstance(getattr(stage, "name", None), str):
         raise BuildError(f"{stage.__name__} has no `name`", hint='give it one like "acme.export"')
-    own = vars(stage)
-    if "__dataclass_fields__" not in own and any(
-        not hasattr(base, n) for n in own.get("__annotations__", ())
-    ):
-        raise BuildError(f"{stage.__name__} has fields", hint="put @dataclass(frozen=True) above it")
+    _check_is_dataclass(stage, base)
     options = {field.name for field in dataclasses.fields(stage)}
     for name in sorted(options & _CLASS_ATTRIBUTES):
         message = f"{stage.__name__}: the annotation on `{name}` makes it a user's option"
@@ -94,6 +91,20 @@ def check_backend(backend: Any) -> None:
                     f"the formats of backend `{backend.name}` do not connect: {first.name} produces "
                     f"`{produced}`, but {second.name} consumes `{second.consumes}`"
                 )
+
+
+def check_rule(rule: Any) -> None:
+    if not (isinstance(rule, type) and issubclass(rule, Rule) and isinstance(getattr(rule, "name", 0), str)):
+        raise BuildError(f"{rule!r} is not a subclass of Rule with a `name`")
+    _check_is_dataclass(rule, Rule)
+
+
+def _check_is_dataclass(cls: type, base: type) -> None:
+    own = vars(cls)
+    if "__dataclass_fields__" not in own and any(
+        not hasattr(base, n) for n in own.get("__annotations__", ())
+    ):
+        raise BuildError(f"{cls.__name__} has fields", hint="put @dataclass(frozen=True) above it")
 
 
 def check_needs(backend: Backend, needs: Iterable[str], stages: Iterable[type[Stage]]) -> None:

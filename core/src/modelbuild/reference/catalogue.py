@@ -59,6 +59,15 @@ def catalogue(registry: Registry) -> dict[str, Any]:
             kind: [stage(cls) for cls in getattr(registry, kind).entries.values()]
             for kind in ("importers", "converters", "passes", "runners", "inspectors")
         },
+        "rules": [
+            {
+                "name": name,
+                "plugin": registry.rules.owners[name],
+                "summary": summary_of(rule),
+                "options": list(_options(user_fields(rule))),
+            }
+            for name, rule in sorted(registry.rules.entries.items())
+        ],
         "target_keys": keys(registry.target_keys.entries),
         "workspace_keys": keys(registry.workspace_keys.entries),
     }

@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin
 from modelbuild.api.options import File, PythonFile
 from modelbuild.load.fields import Field, alternatives, user_fields
 from modelbuild.load.packages import FILE_VERSION
-from modelbuild.load.values import MAPPINGS, SEQUENCES, is_settings, words_of
+from modelbuild.load.values import MAPPINGS, SEQUENCES, PythonMapping, is_settings, words_of
 from modelbuild.plan.options import option_fields
 from modelbuild.plan.sources import format_names
 from modelbuild.plugins.registry import Registry
@@ -26,7 +26,6 @@ _SCALARS: dict[Any, Schema] = {
     float: {"anyOf": [{"type": "number"}, {"type": "string", "pattern": r"^[-+]?[\d.]+[eE][-+]?\d+$"}]},
     type(None): {"type": "null"},
     File: {"type": "string"},
-    PythonFile: {"type": "string"},
     Any: {},
     object: {},
 }
@@ -37,6 +36,16 @@ def build_file_schema(registry: Registry) -> Schema:
     options = {name: _object(option_fields(backend, registry)) for name, backend in backends.items()}
     any_option = {name: schema for one in options.values() for name, schema in one["properties"].items()}
     repairs = {name for stage in registry.stages() for name in stage.repairs}
+    partial = {"$ref": "#/definitions/defaults"}
+    common = {
+        "rule": _described(_words(sorted(registry.rules.entries)), "A target without one is a model."),
+        "tags": _described(_one_or_many(_TEXT), "For --tags. `manual` keeps the target out of wildcards."),
+        "variants": _described(
+            {"type": ["object", "null"], "additionalProperties": partial},
+            "Each adds the target NAME_VARIANT, with these keys changed.",
+        ),
+    }
+    rules = {name: _object(user_fields(rule))["properties"] for name, rule in registry.rules.entries.items()}
     keys = {
         "source": _described(_source(registry), "A path, a label, or a mapping with `path`."),
         "backend": _described(_words(sorted(backends)), "What to build the source into."),
@@ -47,7 +56,7 @@ def build_file_schema(registry: Registry) -> Schema:
         "repairs": _described(
             _closed(dict.fromkeys(sorted(repairs), _SCALARS[bool])), "`false` switches one off."
         ),
-        "tags": _described(_one_or_many(_TEXT), "For --tags. `manual` keeps the target out of wildcards."),
+        **common,
         **{key: of_type(annotation) for key, annotation in registry.target_keys.entries.items()},
     }
     by_backend = [
@@ -57,7 +66,19 @@ def build_file_schema(registry: Registry) -> Schema:
         }
         for name, schema in options.items()
     ]
+    by_rule = [
+        {
+            "if": {"properties": {"rule": {"const": name}}, "required": ["rule"]},
+            "then": _closed({**own, **common}),
+        }
+        for name, own in rules.items()
+    ]
+    # Defaults and variants may hold the keys of any kind of target, and so may a target that inherits `rule`.
+    of_any_kind = _closed({**{key: {} for own in rules.values() for key in own}, **keys})
+    is_model = {"anyOf": [{"required": ["source"]}, {"required": ["backend"]}], "not": {"required": ["rule"]}}
+    by_kind = [*by_backend, *by_rule, {"if": is_model, "then": _closed(dict.fromkeys(keys, True))}]
     workspace = {
+        "defaults": _described(partial, "For every target, under each package's own."),
         "plugins": _described(_one_or_many({"type": "string"}), "Python files that are plugins."),
         "ignore": _described(_one_or_many({"type": "string"}), "Folders that wildcards do not enter."),
         **{key: of_type(annotation) for key, annotation in registry.workspace_keys.entries.items()},
@@ -66,14 +87,18 @@ def build_file_schema(registry: Registry) -> Schema:
     sections = {
         "version": _described({"type": "integer", "minimum": 1, "maximum": FILE_VERSION}, "Of the format."),
         "workspace": _described(_closed(workspace), "Marks the root of the workspace."),
-        "defaults": target,
+        "defaults": partial,
         "targets": {"type": ["object", "null"], "additionalProperties": target},
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "BUILD.yaml",
         **_closed(sections),
-        "definitions": {"target": {**_closed(keys), **({"allOf": by_backend} if by_backend else {})}},
+        "definitions": {
+            "target": {**of_any_kind, "allOf": by_kind},
+            "python": _object(user_fields(PythonMapping)),
+            "defaults": {**of_any_kind, **({"allOf": by_backend} if by_backend else {})},
+        },
     }
 
 
@@ -89,6 +114,8 @@ def of_type(annotation: Any) -> Schema:
             "type": ["object", "null"],
             "additionalProperties": of_type(arguments[1]) if arguments else {},
         }
+    if annotation is PythonFile:
+        return {"anyOf": [{"type": "string"}, {"$ref": "#/definitions/python"}]}
     if is_settings(annotation):
         fields = user_fields(annotation)
         shorthand = [of_type(fields[annotation.shorthand].type)] if hasattr(annotation, "shorthand") else []
@@ -140,8 +167,13 @@ def _object(fields: Mapping[str, Field]) -> Schema:
     return _closed(properties)
 
 
-def _closed(properties: Mapping[str, Schema]) -> Schema:
-    return {"type": ["object", "null"], "properties": properties, "additionalProperties": False}
+def _closed(properties: Mapping[str, Schema | bool]) -> Schema:
+    return {
+        "type": ["object", "null"],
+        "properties": properties,
+        "patternProperties": {"^x-": {}},
+        "additionalProperties": False,
+    }
 
 
 def _words(words: Collection[Any]) -> Schema:

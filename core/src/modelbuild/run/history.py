@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from modelbuild.load.workspace import Workspace
+from modelbuild.plan.base_plan import BasePlan, CollectNode
 from modelbuild.plan.graph import StageNode, StageOutput
-from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.manifest import Manifest, differences
+from modelbuild.run.results import Results
 from modelbuild.store.database import Database
 from modelbuild.tracker import Snapshot
 
 FIRST_BUILD = "the target has not been built here"
 _NAMED_FILES = 3
+_FAILED = "failed"
 
 
 class History:
@@ -22,27 +24,30 @@ class History:
         self._database = database
         self._workspace = workspace
 
-    def remember(self, plan: TargetPlan, manifests: Mapping[StageNode, Manifest]) -> None:
-        """Store these stages' manifests. A stage that did not get to a result keeps its last one."""
+    def remember(self, plan: BasePlan, results: Results) -> None:
+        """Store its stages' manifests. A stage that did not get to a result keeps its last one."""
         before = self._database.get("history", self._key(plan)) or {}
-        now = {
-            slot: {"manifest": manifests[node].to_json(), "files": self._files(node)}
-            if node in manifests
-            else before.get(slot)
-            for node, slot in _slots(plan).items()
-        }
+        now: dict[str, Any] = {}
+        for node, slot in _slots(plan).items():
+            result, last = results.by_node.get(node), before.get(slot)
+            if result and not result.outcome.error:
+                now[slot] = {"manifest": results.manifests[node].to_json(), "files": self._files(node)}
+            else:
+                now[slot] = last if _has_manifest(last) or not result else _FAILED
         if now != before and any(now.values()):
             self._database.put("history", self._key(plan), now)
 
-    def causes(self, plan: TargetPlan, node: StageNode, manifest: Manifest) -> list[str]:
+    def causes(
+        self, plan: BasePlan, node: StageNode, manifest: Manifest, changed_reads: Sequence[str]
+    ) -> list[str]:
         """Why this stage's last result does not serve. `manifest` may lack inputs not yet made."""
         stages = self._database.get("history", self._key(plan))
         if not stages:
             return [FIRST_BUILD]
         slot = _slots(plan).get(node)
-        if not (last := stages.get(slot)):
-            state = "did not finish last time" if slot in stages else "is new to this target"
-            return [f"{node.stage.name} {state}"]
+        if not _has_manifest(last := stages.get(slot)):
+            state = "failed last time" if last else "was not reached last time"
+            return [f"{node.stage.name} {state if slot in stages else 'is new to this target'}"]
         earlier = Manifest.from_json(last["manifest"])
         causes = list(differences(earlier, manifest))
         files = self._files(node)
@@ -53,12 +58,13 @@ class History:
                     causes.append(f"the output of {source.stage.name} changed")
                 else:
                     causes += _changed_files(last["files"].get(name, {}), files[name])
-        return causes
+        return causes or list(changed_reads[:_NAMED_FILES])
 
-    def knows(self, plan: TargetPlan, node: StageNode) -> bool:
-        return bool((self._database.get("history", self._key(plan)) or {}).get(_slots(plan).get(node)))
+    def knows(self, plan: BasePlan, node: StageNode) -> bool:
+        stages = self._database.get("history", self._key(plan)) or {}
+        return _has_manifest(stages.get(_slots(plan).get(node)))
 
-    def _key(self, plan: TargetPlan) -> str:
+    def _key(self, plan: BasePlan) -> str:
         return f"{self._workspace.root}{plan.label}"
 
     def _files(self, node: StageNode) -> dict[str, Any]:
@@ -72,11 +78,15 @@ class History:
         }
 
 
-def _slots(plan: TargetPlan) -> dict[StageNode, str]:
+def _has_manifest(entry: object) -> bool:
+    return isinstance(entry, dict)
+
+
+def _slots(plan: BasePlan) -> dict[StageNode, str]:
     """A name for each stage that is the same from build to build."""
     seen: Counter[str] = Counter()
     slots = {}
-    for node in plan.own_nodes:
+    for node in (each for each in plan.own_nodes if not isinstance(each, CollectNode)):
         seen[node.stage.name] += 1
         slots[node] = f"{node.stage.name} {seen[node.stage.name]}"
     return slots

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import os
 import pickle
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from modelbuild.api.errors import BuildError
@@ -14,7 +16,9 @@ from modelbuild.plan.graph import StageNode
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.distributions import ABSENT
 from modelbuild.plugins.registry import Registry
+from modelbuild.run.flags import Flags
 from modelbuild.run.manifest import Manifest, Manifests
+from modelbuild.store.blobs import nested
 from modelbuild.tracker import Snapshot
 from modelbuild.workers.executor import CODE_PREFIX
 
@@ -23,11 +27,11 @@ if TYPE_CHECKING:
 
 
 class JobMaker:
-    def __init__(self, registry: Registry, code: InstalledCode, manifests: Manifests, timeout: float) -> None:
+    def __init__(self, registry: Registry, code: InstalledCode, manifests: Manifests, flags: Flags) -> None:
         self._registry = registry
         self._code = code
         self._manifests = manifests
-        self._timeout = timeout
+        self._flags = flags
 
     def snapshots(self, node: StageNode) -> list[Snapshot]:
         scripts = self._registry.scripts
@@ -36,7 +40,21 @@ class JobMaker:
     def code_is_current(self, node: StageNode) -> bool:
         return self._code.is_current(self._manifests.installed_code(node))
 
-    def make(self, node: StageNode, manifest: Manifest, inputs: Mapping[str, Tree], *, dump_ir: bool) -> Job:
+    def make(
+        self,
+        node: StageNode,
+        manifest: Manifest,
+        inputs: Mapping[str, Tree],
+        asked: Collection[str],
+        *,
+        dump_ir: bool,
+    ) -> Job:
+        """`asked` names the variables that a user's Python is known to read."""
+        inputs = dict(inputs)
+        for name, (outer, path) in node.nested.items():
+            inputs[outer] = {**inputs[outer], **nested(inputs.pop(name), path)}
+        python = [name for name, file in node.files.values() if isinstance(file, PythonFile)]
+        offered = os.environ if python and self._flags.is_local else _values(asked)
         scripts = self._manifests.scripts(node)
         spec: Specification = {
             "stage": _pickled(node),
@@ -50,9 +68,14 @@ class JobMaker:
             ],
             "preload": tuple(node.stage.preload),
             "environment": manifest.environment,
+            "variables": _values(node.variables),
+            "plugin_modules": [*manifest.code, *manifest.scripts],
+            "user_python": python,
+            "user_imports": sorted(node.user_imports - sys.stdlib_module_names),
+            "offered_variables": dict(offered),
             "disabled_repairs": node.disabled_repairs,
             "dump_ir": dump_ir and node.stage.dumps_ir,
-            "timeout": self._timeout,
+            "timeout": self._flags.stage_timeout,
         }
         versions = {
             **manifest.tools,
@@ -60,6 +83,10 @@ class JobMaker:
         }
         all_inputs = {**inputs, **{f"plugin {name}": tree for name, tree in scripts.items()}}
         return Job(node.stage.name, all_inputs, versions, spec)
+
+
+def _values(names: Collection[str]) -> dict[str, str]:
+    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def _pickled(node: StageNode) -> bytes:

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from modelbuild.api.execution import Tree
+from modelbuild.base.stamps import value_digest
 from modelbuild.plan.graph import StageNode
 from modelbuild.plan.requirements import requirements_of
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.registry import Registry
 from modelbuild.plugins.tools import tool_name
-from modelbuild.store.blobs import tree_digest
+from modelbuild.store.blobs import data_digest, tree_digest
 from modelbuild.tracker import Tracker
 
 
@@ -30,6 +31,12 @@ class Manifest:
     #: Those that are switched off, each with False.
     repairs: dict[str, bool]
     inputs: dict[str, str]
+    #: Digests of the user's variables that its fields name.
+    variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return data_digest(self.to_json())
 
     def to_json(self) -> dict[str, Any]:
         return {name.removeprefix("stage_"): value for name, value in vars(self).items()}
@@ -46,7 +53,7 @@ class Manifests:
         self._registry = registry
 
     def of(self, node: StageNode, inputs: Mapping[str, Tree]) -> Manifest:
-        tools = map(tool_name, ("python", *node.stage.tools, *requirements_of(node.stage)))
+        tools = map(tool_name, ("python", *node.stage.tools, *node.tools, *requirements_of(node.stage)))
         return Manifest(
             stage=node.stage.name,
             stage_class=type(node.stage).__qualname__,
@@ -57,6 +64,7 @@ class Manifests:
             options=node.options,
             repairs=dict.fromkeys(node.disabled_repairs, False),
             inputs={name: tree_digest(tree) for name, tree in inputs.items()},
+            variables={name: value_digest(self._tracker.variable(name)) for name in node.variables},
         )
 
     def environment(self, node: StageNode) -> dict[str, str]:
@@ -88,6 +96,8 @@ def differences(old: Manifest, new: Manifest) -> Iterator[str]:
         yield f"{name} changed from {before} to {after}" if before and after else added_or_dropped
     for name, before, after in _changed(old.environment, new.environment):
         yield f"${name} changed from {_shown(before)} to {_shown(after)}"
+    for name, _, _ in _changed(old.variables, new.variables):
+        yield f"${name} changed"
     for name, _, _ in (*_changed(old.scripts, new.scripts), *_changed(old.code, new.code)):
         yield f"the code of {name} changed"
 

@@ -9,7 +9,10 @@ from typing import Any
 
 from modelbuild.base.terminal import paint, say
 from modelbuild.plan.graph import StageNode
-from modelbuild.run.rebuilder import StageResult
+from modelbuild.run.results import StageResult
+
+#: How every trace that we write begins.
+TRACE_MARKER = '{"displayTimeUnit": "ms", "traceEvents": ['
 
 
 def write_profile(path: Path, settled: Mapping[StageNode, StageResult], began: float) -> None:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Self
 
 from modelbuild.base import terminal
+from modelbuild.plan.base_plan import BasePlan
 from modelbuild.plan.graph import StageNode
-from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.history import FIRST_BUILD, History
 from modelbuild.run.manifest import Manifest
-from modelbuild.run.rebuilder import StageResult
+from modelbuild.run.results import StageResult
 
 if TYPE_CHECKING:
     from modelbuild.run.live import LiveRows
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 class Progress:
     def __init__(
-        self, total: int, plans: Mapping[str, TargetPlan], history: History | None, *, verbose: bool
+        self, total: int, plans: Mapping[str, BasePlan], history: History | None, *, verbose: bool
     ) -> None:
         self._total = total
         self._plans = plans
@@ -41,7 +41,7 @@ class Progress:
             if self._live:
                 self._live.close()
 
-    def started(self, node: StageNode, manifest: Manifest) -> None:
+    def started(self, node: StageNode, manifest: Manifest, changed_reads: Sequence[str]) -> None:
         with self._lock:
             self._running.add(node)
             if self._open and terminal.is_terminal():
@@ -50,7 +50,7 @@ class Progress:
 
                     self._live = LiveRows(self._total, self._settled)
                 self._live.add(node, _title(node))
-            self._explain(node, manifest)
+            self._explain(node, manifest, changed_reads)
 
     def progressed(self, node: StageNode, text: str) -> None:
         with self._lock:
@@ -71,12 +71,12 @@ class Progress:
                 if self._verbose and done.outcome.log:
                     self._say(done.outcome.log.rstrip())
 
-    def _explain(self, node: StageNode, manifest: Manifest) -> None:
+    def _explain(self, node: StageNode, manifest: Manifest, changed_reads: Sequence[str]) -> None:
         """One line for each target that is rebuilt, at the first of its stages that runs."""
         label = next((label for label in node.labels if label not in self._explained), None)
         self._explained.update(node.labels)
         if label and self._history and node in self._plans[label].own_nodes:
-            causes = self._history.causes(self._plans[label], node, manifest)
+            causes = self._history.causes(self._plans[label], node, manifest, changed_reads)
             if causes and causes != [FIRST_BUILD]:
                 self._say(f"rebuilding {label}: {'; '.join(causes)}")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from modelbuild.api.errors import BuildError
+from modelbuild.api.execution import Tree
 from modelbuild.api.notes import VERDICT_FIELD, Notes, RepairNote, Verdict
+from modelbuild.plan.base_plan import BasePlan
 from modelbuild.plan.graph import StageNode, StageOutput
 from modelbuild.plan.target_plan import TargetPlan
-from modelbuild.run.rebuilder import Rebuilder
-from modelbuild.store.blobs import tree_digest
+from modelbuild.run.results import Results
+from modelbuild.store.blobs import tree_digest, tree_size
 
 REPORT_VERSION = 1
 _NO_CHECK = Verdict("unchecked", reason="no plugin checks it")
@@ -24,20 +27,41 @@ Shown = Callable[[Path | str], str]
 
 @dataclass(frozen=True)
 class Report:
-    """`<name>.report.json`, but for its list of artifacts. It holds no time, and no path of this machine."""
+    """`<name>.report.json`. It holds no time, and no path of this machine."""
 
     label: str
-    backend: str
+    #: None for a rule's target.
+    backend: str | None
     verdict: Verdict
     notes: Notes = field(default_factory=Notes)
     #: The digest of each of the user's files.
     sources: Mapping[str, str] = field(default_factory=dict)
     tools: Mapping[str, str] = field(default_factory=dict)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, artifacts: Mapping[str, Tree] | None = None) -> dict[str, Any]:
+        """`artifacts` are by their endings. A target that failed has none."""
         own = {"version": REPORT_VERSION, "label": self.label, "backend": self.backend}
         own |= said(self.verdict, self.notes)
-        return {**own, **self.notes.records, **own, "sources": self.sources, "tools": self.tools}
+        data = {**own, **self.notes.records, **own, "sources": self.sources, "tools": self.tools}
+        if artifacts:
+            data["artifacts"] = [
+                {"suffix" if ending[:1] == "." else "path": ending[1:]}
+                | {"bytes": tree_size(tree), "sha256": tree_digest(tree)}
+                for ending, tree in artifacts.items()
+            ]
+        return data
+
+
+def listed_artifacts(report: Mapping[str, Any]) -> dict[str, str]:
+    """The digests in a report that was written earlier, by ending."""
+    return {
+        f".{each['suffix']}" if "suffix" in each else f"/{each['path']}".rstrip("/"): each["sha256"]
+        for each in report["artifacts"]
+    }
+
+
+def json_bytes(report: Mapping[str, Any]) -> bytes:
+    return (json.dumps(report, indent=2) + "\n").encode()
 
 
 def said(verdict: Verdict, notes: Notes) -> dict[str, Any]:
@@ -46,15 +70,16 @@ def said(verdict: Verdict, notes: Notes) -> dict[str, Any]:
     return {VERDICT_FIELD: verdict.to_json()} | {key: data[key] for key in ("repairs", "warnings", "remarks")}
 
 
-def gather(plan: TargetPlan, rebuilder: Rebuilder, shown: Shown) -> Report:
-    results = {node: rebuilder.by_node[node] for node in plan.own_nodes if node in rebuilder.by_node}
+def gather(plan: BasePlan, settled: Results) -> Report:
+    results = {node: settled.by_node[node] for node in plan.own_nodes if node in settled.by_node}
+    shown = plan.workspace.shown
     records, warnings = dict(plan.records), list(plan.warnings)
     remarks: list[str] = []
     repairs: list[RepairNote] = []
     tools: dict[str, str] = {}
     for node, result in results.items():
         notes = result.notes
-        tools.update(rebuilder.manifest_of[node].tools)
+        tools.update(settled.manifests[node].tools if node in settled.manifests else {})
         warnings += [with_real_paths(text, node, shown) for text in notes.warnings]
         remarks += [with_real_paths(text, node, shown) for text in notes.remarks]
         repairs += [RepairNote(r.name, with_real_paths(r.message, node, shown)) for r in notes.repairs]
@@ -69,7 +94,8 @@ def gather(plan: TargetPlan, rebuilder: Rebuilder, shown: Shown) -> Report:
         verdict = _NO_CHECK if finished else NOT_BUILT
     merged = Notes([*dict.fromkeys(warnings)], [*dict.fromkeys(remarks)], [*dict.fromkeys(repairs)], records)
     sources = {shown(each.named or each.root): tree_digest(each.tree) for each in plan.snapshots if each.tree}
-    return Report(plan.label, plan.backend.name, verdict, merged, sources, dict(sorted(tools.items())))
+    backend = plan.backend.name if isinstance(plan, TargetPlan) else None
+    return Report(plan.label, backend, verdict, merged, sources, dict(sorted(tools.items())))
 
 
 def with_real_paths(text: str, node: StageNode, shown: Shown) -> str:

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from modelbuild.api.commands import BuildResult
 from modelbuild.api.errors import BuildError, UsageError
 from modelbuild.api.execution import Cache, Executor, Settings
 from modelbuild.base import machine
@@ -44,6 +45,11 @@ class Services:
         own: list[Cache] = [engine.read_only_store] if engine.read_only_store else []
         return [*own, *(cache for offer in offers for cache in offer)]
 
+    @functools.cached_property
+    def reporters(self) -> list[Callable[[BuildResult], None]]:
+        offers = self._engine.registry.hook.modelbuild_reporters(settings=self._settings)
+        return [reporter for offer in offers for reporter in offer]
+
     def executor(self) -> Executor:
         with self._executor_lock:
             self._executor = self._executor or self._make_executor()
@@ -75,7 +81,7 @@ class Services:
 
     def _make_executor(self) -> Executor:
         if self._flags.is_local:
-            return ProcessExecutor(self._engine.store, self.servers)
+            return ProcessExecutor(self._engine.store, self.servers, self._engine.reads)
         name, hook = self._flags.executor, self._engine.registry.hook
         executor: Executor | None = hook.modelbuild_executor(name=name, settings=self._settings)
         if executor is None:

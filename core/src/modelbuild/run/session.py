@@ -23,6 +23,8 @@ from modelbuild.load.labels import Label
 from modelbuild.load.paths import shown
 from modelbuild.load.selection import select
 from modelbuild.plan import routes, sources
+from modelbuild.plan.base_plan import CollectNode
+from modelbuild.plan.claims import Claims, Taken
 from modelbuild.plan.graph import Graph, StageNode, StageOutput
 from modelbuild.plan.planner import Extend, Planner
 from modelbuild.plan.requirements import check_requirements
@@ -31,9 +33,13 @@ from modelbuild.run.history import History
 from modelbuild.run.jobs import JobMaker
 from modelbuild.run.manifest import Manifests
 from modelbuild.run.outcomes import Finisher, TargetOutcome
+from modelbuild.run.output_folder import OutputFolder, check_usable
+from modelbuild.run.profile import write_profile
 from modelbuild.run.progress import Progress
-from modelbuild.run.rebuilder import Rebuilder, StageResult
+from modelbuild.run.publisher import Publisher
+from modelbuild.run.rebuilder import Rebuilder
 from modelbuild.run.report import error_for
+from modelbuild.run.results import StageResult
 from modelbuild.run.scheduler import Scheduler, Task
 from modelbuild.run.services import Services
 from modelbuild.store import maintenance
@@ -71,10 +77,11 @@ class BuildSession:
         selection = select(self.engine.workspace, patterns, self.flags.tags, manual=manual)
         for message in selection.warnings:
             self.warn(message)
+        self.engine.tracker.record.warnings = selection.warnings
         return selection.labels
 
-    def planner(self) -> Planner:
-        return Planner(self.engine.workspace, self.engine.registry, self.engine.tracker)
+    def planner(self, taken: Taken | None = None) -> Planner:
+        return Planner(self.engine.workspace, self.engine.registry, self.engine.tracker, Claims(taken or {}))
 
     def rebuilder(self) -> Rebuilder:
         engine = self.engine
@@ -84,7 +91,9 @@ class BuildSession:
             engine.store,
             self.services.caches,
             manifests,
-            JobMaker(engine.registry, engine.code, manifests, self.flags.stage_timeout),
+            engine.reads,
+            JobMaker(engine.registry, engine.code, manifests, self.flags),
+            self.warn,
             self.services.executor,
             dump_ir=self.flags.dump_ir is not None,
             verify_hits=self._verify_hits,
@@ -103,14 +112,23 @@ class BuildSession:
         return result
 
     def build_labels(
-        self, labels: dict[Label, BuildError | None], extend: Extend | None = None
+        self,
+        labels: Mapping[Label, BuildError | None],
+        extend: Extend | None = None,
+        *,
+        taken: Taken | None = None,
     ) -> tuple[list[TargetOutcome], BuildResult]:
-        outcomes, result = self._with_restarts(lambda: self._attempt_build(labels, extend))
+        flags, reporters = self.flags, self.services.reporters
+        check_usable(self.engine.workspace.output)
+        outcomes, result = self._with_restarts(lambda: self._attempt_build(labels, extend, taken or {}))
         self._notify("modelbuild_build_finished", result=result)
-        if self.flags.profile:
-            from modelbuild.run.profile import write_profile
-
-            write_profile(self.flags.profile, self.settled, self._began)
+        for report in reporters:
+            report(result)
+        if flags.profile:
+            write_profile(flags.profile, self.settled, self._began)
+        measures = any(node.always_run for node in self.settled)
+        if measures or reporters or flags.dump_ir or flags.profile or self.engine.registry.has_listeners:
+            self.engine.tracker.record.reusable = False
         return outcomes, result
 
     def run(self, stage: Stage, /, **inputs: File) -> Path:
@@ -123,11 +141,12 @@ class BuildSession:
         assert route.reading.importer
         importer = route.reading.importer(format=format)
         converters, needs = routes.pass_needs_back([converter() for converter in route.converters], {})
+        source = sources.needed_part(route.reading.importer, path)
         inspector = registry.inspectors.require(route.formats[-1])
 
         def nodes(graph: Graph) -> list[StageNode]:
             first = importer.with_needs(needs, path) if needs else importer
-            chain = [graph.add(first, {"model": File(path.absolute())})]
+            chain = [graph.add(first, {"model": source})]
             for stage in (*converters, inspector()):
                 chain.append(graph.add(stage, {"model": StageOutput(chain[-1])}))
             return chain
@@ -137,7 +156,7 @@ class BuildSession:
         except BuildError as error:
             if not (outline := importer.outline(format, error)):
                 raise
-            folder = self.run(outline, model=File(path.absolute()))
+            folder = self.run(outline, model=source)
             self.warn(f"only an outline is shown: {error.message}")
         inspection = folder / "inspection.json"
         inspection.write_text(json.dumps({"format": format, **json.loads(inspection.read_text())}))
@@ -171,25 +190,39 @@ class BuildSession:
                     raise BuildError(message, hint="run the command again", code="source_changing") from None
 
     def _attempt_build(
-        self, labels: dict[Label, BuildError | None], extend: Extend | None
+        self,
+        labels: Mapping[Label, BuildError | None],
+        extend: Extend | None,
+        taken: Taken,
     ) -> tuple[list[TargetOutcome], BuildResult]:
         workspace = self.engine.workspace
-        planner, rebuilder = self.planner(), self.rebuilder()
-        targets = planner.plan(labels, extend)
+        planner, rebuilder = self.planner(taken), self.rebuilder()
+        targets, results = planner.plan(labels, extend), rebuilder.results
         plans = {planned.plan.label: planned.plan for planned in targets if planned.plan}
         history = History(self.engine.store.database, workspace)
         progress = Progress(len(planner.nodes), plans, history, verbose=self.flags.verbose)
         self._schedule(planner.nodes, rebuilder, progress, {str(p.label) for p in targets if p.error})
-        settled = self.settled = rebuilder.by_node
+        self.settled = results.by_node
         for plan in plans.values():
-            made = [node for node in plan.nodes if node in settled and settled[node].status != "failed"]
-            history.remember(plan, {node: rebuilder.manifest_of[node] for node in made})
+            history.remember(plan, results)
         self._write_dumps(rebuilder)
-        outcomes = Finisher(workspace, rebuilder, strict=self.flags.strict).finish(targets)
+        folder = OutputFolder(workspace.output, self.engine.tracker, self.warn)
+        publisher = Publisher(folder, rebuilder.fetcher, Claims(taken))
+        outcomes = Finisher(workspace, results, folder, publisher, strict=self.flags.strict).finish(targets)
+        return outcomes, self._build_result(outcomes, rebuilder)
+
+    def _build_result(self, outcomes: Sequence[TargetOutcome], rebuilder: Rebuilder) -> BuildResult:
         codes = {outcome.exit_code for outcome in outcomes}
-        exit_code = next((code for code in (2, 1, 3) if code in codes), 0)
-        results = [self._target_result(outcome, rebuilder) for outcome in outcomes]
-        return outcomes, BuildResult(exit_code, results, [self._stage_run(n, d) for n, d in settled.items()])
+        return BuildResult(
+            next((code for code in (2, 1, 3) if code in codes), 0),
+            [self._target_result(outcome, rebuilder) for outcome in outcomes],
+            [
+                self._stage_run(n, result)
+                for n, result in self.settled.items()
+                if not isinstance(n, CollectNode)
+            ],
+            next((outcome.error for outcome in outcomes if outcome.error), None),
+        )
 
     def _schedule(
         self, nodes: Sequence[StageNode], rebuilder: Rebuilder, progress: Progress, failed: set[str]
@@ -202,8 +235,10 @@ class BuildSession:
             outcome = rebuilder.examine(node)
             if outcome is False:
                 failed.update(node.labels)
-            if listening and not isinstance(outcome, Task):
-                self._notify("modelbuild_stage_finished", run=self._stage_run(node, rebuilder.by_node[node]))
+            if listening and not isinstance(outcome, Task) and not isinstance(node, CollectNode):
+                self._notify(
+                    "modelbuild_stage_finished", run=self._stage_run(node, rebuilder.results.by_node[node])
+                )
             return outcome
 
         def may_start(task: Task, waiting: list[StageNode]) -> bool:
@@ -233,7 +268,7 @@ class BuildSession:
             self._schedule(
                 nodes, rebuilder, Progress(len(nodes), {}, None, verbose=self.flags.verbose), set()
             )
-            for node, done in rebuilder.by_node.items():
+            for node, done in rebuilder.results.by_node.items():
                 if done.outcome.error:
                     raise self._error_outside_workspace(node, done.outcome.error, done.outcome.log)
             return self._copy_out(StageOutput(nodes[-1]), rebuilder)
@@ -250,13 +285,13 @@ class BuildSession:
         return error
 
     def _copy_out(self, edge: StageOutput, rebuilder: Rebuilder) -> Path:
-        tree, folder = rebuilder.output(edge), self.engine.store.scratch.new_path()
+        tree, folder = rebuilder.results.content(edge), self.engine.store.scratch.new_path()
         rebuilder.fetcher.fetch(tree)
         write_tree(tree, self.engine.store.blobs, folder)
         return folder
 
     def _write_dumps(self, rebuilder: Rebuilder) -> None:
-        for node, done in rebuilder.by_node.items():
+        for node, done in rebuilder.results.by_node.items():
             for label in node.labels if self.flags.dump_ir and done.outcome.dumps else ():
                 folder = Path(self.flags.dump_ir or "", label.replace(":", "/").lstrip("/"), node.stage.name)
                 write_tree(done.outcome.dumps, self.engine.store.blobs, folder)
@@ -265,7 +300,9 @@ class BuildSession:
         plan = outcome.planned.plan
         extra = self._copy_out(plan.extra, rebuilder) if plan and plan.extra and outcome.succeeded else None
         report = outcome.written or (outcome.report.to_json() if outcome.report else {})
-        return TargetResult(outcome.summary.label, outcome.status, outcome.summary.to_json(), report, extra)
+        return TargetResult(
+            outcome.summary.label, outcome.status, outcome.summary.to_json(), report, extra, self.engine.root
+        )
 
     def _stage_run(self, node: StageNode, done: StageResult) -> StageRun:
         start = done.start - self._began if done.start else 0.0

@@ -13,7 +13,6 @@ from typing import Any
 import yaml
 
 from modelbuild.api.errors import BuildError, UsageError
-from modelbuild.api.options import File
 from modelbuild.api.planning import Suggestion
 from modelbuild.base.stamps import BUILD_FILE, OUTPUT_FOLDER
 from modelbuild.load.labels import Label
@@ -50,7 +49,9 @@ def write_build_file(session: BuildSession, models: Sequence[Path], backend: str
 
 def _discover(session: BuildSession, path: Path, depth: int) -> Iterator[Path]:
     with contextlib.suppress(BuildError, OSError):
-        sources.recognise_argument(session.engine.registry, path)
+        reading = sources.recognise_argument(session.engine.registry, path)[0]
+        if reading.importer:
+            reading.importer.suggest(path, reading.kind)  # It refuses a file that is only part of a model.
         yield path
         return
     if depth and path.is_dir() and os.access(path, os.R_OK) and not (path / "pyvenv.cfg").exists():
@@ -98,7 +99,9 @@ def _source_and_backend(
         raise UsageError(f"{f'backend `{wanted}` cannot' if wanted else 'no backend can'} build {path}")
     importer, keys = route.reading.importer, {}
     if importer and (stage := importer.suggest(path, route.reading.kind)):
-        keys = json.loads((session.run(stage, model=File(path.absolute())) / "source.json").read_text())
+        keys = json.loads(
+            (session.run(stage, model=sources.needed_part(importer, path)) / "source.json").read_text()
+        )
     written = Path(os.path.relpath(path)).as_posix()
     written = "./" * written.startswith((":", "~")) + written
     return {"source": {"path": written, **keys} if keys else written, "backend": backend.name}

@@ -57,6 +57,11 @@ def subtree(tree: Tree, path: str) -> Tree:
     }
 
 
+def nested(tree: Tree, path: str) -> Tree:
+    """The tree that has this file or folder at `path`."""
+    return {f"{path}/{name}" if name else path: blob for name, blob in tree.items()} or {f"{path}/": ("", 0)}
+
+
 def write_tree(tree: Tree, blobs: Blobs, destination: Path, *, durable: bool = False) -> None:
     """Copy a tree out of the store. Copies, not links: whoever gets them may write to them."""
     if "" not in tree:
@@ -147,6 +152,8 @@ class BlobStore:
         """Move in a file whose digest is known. It replaces any other copy, which may be damaged."""
         with open(file, "rb") as opened:
             os.fsync(opened.fileno())
+            # A server made the file. This command made the scratch folder, so that shows its umask.
+            os.fchmod(opened.fileno(), self._new_path().parent.stat().st_mode & 0o666)
             self.added_bytes += os.fstat(opened.fileno()).st_size
         self.path(digest).parent.mkdir(parents=True, exist_ok=True)
         os.replace(file, self.path(digest))

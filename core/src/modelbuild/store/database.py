@@ -157,5 +157,14 @@ class Database:
                 os.unlink(f"{self._path}{suffix}")
 
 
+def is_ours(path: Path) -> bool:
+    """SQLite keeps a table's definition, as it was written, in the file's first page."""
+    try:
+        with open(path, "rb") as file:
+            return _SCHEMA.partition("entries")[2].encode() in file.read(1 << 16)
+    except OSError:
+        return False
+
+
 def _decode(key: bytes, value: object, checksum: object) -> Any:
     return json.loads(value) if isinstance(value, bytes) and zlib.crc32(key + value) == checksum else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import time
 from pathlib import Path
 
@@ -84,21 +85,23 @@ def verify(store: Store) -> dict[str, int]:
 
 
 def _blobs(store: Store) -> dict[str, os.stat_result]:
-    return {path.name: status for path, status in _files(store.blobs.folder, "*/*").items()}
+    return {path.name: status for path, status in _files(store.blobs.folder, "??/*", "[0-9a-f]{64}").items()}
 
 
-def _files(folder: Path, pattern: str) -> dict[Path, os.stat_result]:
+def _files(folder: Path, pattern: str, name: str) -> dict[Path, os.stat_result]:
+    """Only those that have the kind of name that we give: anything else is someone's own."""
     found = {}
     for path in folder.glob(pattern):
         with contextlib.suppress(FileNotFoundError):
-            found[path] = path.stat()
+            if re.fullmatch(name, path.name):
+                found[path] = path.stat()
     return found
 
 
 def _forget_old_notes(store: Store) -> None:
     cutoff = time.time() - _FORGET_SECONDS
-    for kind in ("digest", "imports", "history"):
+    for kind in ("digest", "imports", "owners", "history"):
         store.database.delete(kind, [key for key, _, used in store.database.items(kind) if used < cutoff])
-    for path, status in _files(store.folder / "records", "*").items():
+    for path, status in _files(store.folder / "records", "*", r"[0-9a-f]{32}(\.\d+)?").items():
         if status.st_mtime < cutoff:
             remove(path)

@@ -6,10 +6,13 @@ import contextlib
 import fcntl
 import itertools
 import os
+import re
 import shutil
 import threading
 import time
 from pathlib import Path
+
+_NAME = re.compile(r"\d+\.\d{3}-[0-9a-f]{8}")
 
 
 def remove(path: Path) -> None:
@@ -37,7 +40,7 @@ class Scratch:
         """Remove abandoned folders. Return when each of the other running commands began its own."""
         started = []
         for folder in self._parent.iterdir() if self._parent.is_dir() else ():
-            if self._held and folder == self._held[0]:
+            if not _NAME.fullmatch(folder.name) or (self._held and folder == self._held[0]):
                 continue
             try:
                 descriptor = _lock(folder)

@@ -8,11 +8,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+from modelbuild.api.errors import UsageError
 from modelbuild.api.execution import Blobs, MissingBlob, Result
 from modelbuild.base.record import LAYOUT
 from modelbuild.store.blobs import BlobStore
-from modelbuild.store.database import Database
+from modelbuild.store.database import Database, is_ours
 from modelbuild.store.scratch import Scratch, remove
+
+_MARK = "modelbuild-cache"
 
 
 class Store:
@@ -25,10 +28,12 @@ class Store:
         self.database = Database(self.folder / "index.sqlite", read_only=read_only)
         self._read_only = read_only
         if not read_only:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            _claim(self.folder)
             for folder in (self.folder, *(self.folder / name for name in ("blobs", "records", "scratch"))):
-                if folder.is_file():
+                if folder.is_file() and not folder.stat().st_size:
                     remove(folder)
+                elif folder.is_file():
+                    raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(folder))
                 elif folder.exists() and not os.access(folder, os.W_OK):
                     raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
             self.scratch.sweep()
@@ -70,6 +75,22 @@ class TemporaryStore(Store):
         super().close()
         remove(self.folder)
         self._home.close()
+
+
+def _claim(folder: Path) -> None:
+    """Mark the folder as a cache, unless it holds someone's files. The first release left no mark."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if (folder / _MARK).exists():
+        return
+    is_used = any(path.is_file() and path.stat().st_size for path in folder.rglob("*"))
+    # The mark is looked for again, since another build may have filled the folder just now.
+    if is_used and not is_ours(folder / "index.sqlite") and not (folder / _MARK).exists():
+        raise UsageError(
+            f"{folder} holds files, and is not a modelbuild cache",
+            hint="name an empty or new folder in --cache-dir or MODELBUILD_CACHE_DIR",
+            code="not_a_cache",
+        )
+    (folder / _MARK).touch()  # Empty, so that a full disk can take it.
 
 
 def result_from_json(value: Any) -> Result:

@@ -7,6 +7,7 @@ import errno
 import json
 import os
 import pickle
+import re
 import shutil
 import signal
 import socket
@@ -16,10 +17,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from modelbuild.api.errors import BuildError, CheckError, UsageError, storage_error
+from modelbuild.api.errors import BuildError, error_class, storage_error
 from modelbuild.api.execution import Blobs, Job, Outcome, Result
 from modelbuild.base.machine import cores
 from modelbuild.plugins.code import InstalledCode
+from modelbuild.plugins.reads import Reads
 from modelbuild.store import maintenance
 from modelbuild.store.blobs import store_tree, write_tree
 from modelbuild.store.scratch import remove
@@ -34,7 +36,8 @@ CODE_PREFIX = "code of "
 _ATTEMPTS = 3
 _LOG_BYTES = 1 << 20
 _NEARLY_FULL = 1 << 16
-_ERRORS = {error.exit_code: error for error in (BuildError, UsageError, CheckError)}
+# Frameworks colour their errors, whoever reads them.
+_STYLE_CODE = re.compile(r"\x1b\[[\d;]*m")
 
 
 class _ServerLost(Exception):
@@ -42,9 +45,10 @@ class _ServerLost(Exception):
 
 
 class ProcessExecutor:
-    def __init__(self, store: Store, servers: Servers) -> None:
+    def __init__(self, store: Store, servers: Servers, reads: Reads) -> None:
         self._store = store
         self._servers = servers
+        self._reads = reads
         self._connections: dict[socket.socket, int | None] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -59,7 +63,7 @@ class ProcessExecutor:
             try:
                 inputs = _lay_out(job, blobs, folder)
                 ending = self._supervise(job, folder, progress)
-                return _collect(job, blobs, folder, inputs, ending)
+                return _collect(job, blobs, folder, inputs, ending, self._reads)
             except _ServerLost:
                 if self._closed:
                     break
@@ -125,8 +129,10 @@ class LocalExecutor:
 
     def __init__(self, cache_dir: Path, *, warm: bool = False) -> None:
         self._store = Store(cache_dir)
-        self._code = InstalledCode(Tracker(self._store.database), self._store.database)
-        self._processes = ProcessExecutor(self._store, Servers(cache_dir, self._code, warm=warm))
+        tracker = Tracker(self._store.database)
+        self._code = InstalledCode(tracker, self._store.database)
+        reads = Reads(tracker, self._code, self._store.database)
+        self._processes = ProcessExecutor(self._store, Servers(cache_dir, self._code, warm=warm), reads)
 
     @property
     def slots(self) -> int:
@@ -169,17 +175,20 @@ def _lay_out(job: Job, blobs: Blobs, folder: Path) -> dict[str, Path]:
     inputs = {name: folder / "inputs" / f"input{index:03}" for index, name in enumerate(job.inputs)}
     for name, tree in job.inputs.items():
         write_tree(tree, blobs, inputs[name])
+    (folder / "job").touch(0o600)
     (folder / "job").write_bytes(pickle.dumps((job._spec, inputs, user_variables())))
     return inputs
 
 
-def _collect(job: Job, blobs: Blobs, folder: Path, inputs: Mapping[str, Path], status: int | None) -> Outcome:
+def _collect(
+    job: Job, blobs: Blobs, folder: Path, inputs: Mapping[str, Path], status: int | None, reads: Reads
+) -> Outcome:
     def without_scratch(text: str, quote: Callable[[str], str] = str) -> str:
         for name, path in inputs.items():
             text = text.replace(quote(str(path)), quote(f"<input {name}>"))
         return text.replace(quote(f"{folder}/"), "")
 
-    log = without_scratch(_tail(folder / "log"))
+    log = _STYLE_CODE.sub("", without_scratch(_tail(folder / "log")))
     dumps = store_tree(folder / "dumps", blobs)
     try:
         told = json.loads(
@@ -187,14 +196,16 @@ def _collect(job: Job, blobs: Blobs, folder: Path, inputs: Mapping[str, Path], s
         )
     except (OSError, ValueError):
         return Outcome(Result({}, {}), _death(job, status, folder), log, dumps)
+    told["notes"]["reads"] = reads.settle(told["reads"])
     if failure := told["error"]:
         return Outcome(Result({}, told["notes"]), _error(failure), log, dumps)
     return Outcome(Result(store_tree(folder / "output", blobs), told["notes"]), None, log, dumps)
 
 
 def _error(fields: Mapping[str, Any]) -> BuildError:
-    kind = _ERRORS.get(fields["exit_code"], BuildError)
-    return kind(fields["message"], hint=fields["hint"], code=fields["code"], key=fields["key"])
+    error = error_class(fields["exit_code"]).from_json(fields)
+    error.message = _STYLE_CODE.sub("", error.message)
+    return error
 
 
 def _death(job: Job, status: int | None, folder: Path) -> BuildError:

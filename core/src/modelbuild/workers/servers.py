@@ -10,6 +10,7 @@ import os
 import socket
 import stat
 import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from modelbuild.workers import wire
 from modelbuild.workers.processes import kill_group
 
 _IDLE_SECONDS = 1800
+_MOST_SERVERS = 10
 _STOP_SECONDS = 60
 _MAX_SOCKET_PATH = 100
 # What loaders and numerical libraries read as they start. A stage sees no other undeclared variable.
@@ -58,6 +60,7 @@ class Servers:
 
     def __init__(self, cache_dir: Path, code: InstalledCode, *, warm: bool) -> None:
         self._warm = warm
+        self._most = min(_number("MODELBUILD_WORKERS_MAX", _MOST_SERVERS), sys.maxsize)
         self._folder = (
             sockets_folder(cache_dir) if warm else _runtime_folder() / f"once-{os.urandom(6).hex()}"
         )
@@ -75,11 +78,13 @@ class Servers:
         self._generation = f"{self._family}-{data_digest([version, sorted(self._variables.items())])[:8]}"
         self._started: list[int] = []
         self._prepared: set[Path] = set()
+        self._used: set[Path] = set()
         self.log = self._folder / "servers.log"
 
     def connect(self, environment: Mapping[str, str], preload: Sequence[str]) -> socket.socket:
         """A connection to the server that has imported `preload`. It may still be importing."""
         _make_private(self._folder)
+        self._used.update(self.path(environment, preload[:count]) for count in range(len(preload) + 1))
         with contextlib.suppress(OSError):
             return _connect(self.path(environment, preload))
         descriptor = os.open(self._folder, os.O_RDONLY)
@@ -101,6 +106,8 @@ class Servers:
             for pid in self._started:
                 kill_group(pid)
             remove(self._folder)
+        elif self._used:
+            self._retire_surplus()
 
     def path(self, environment: Mapping[str, str], preload: Sequence[str]) -> Path:
         return self._folder / f"{self._generation}-{data_digest([dict(environment), list(preload)])[:8]}.sock"
@@ -124,6 +131,18 @@ class Servers:
                 self._spawn(listener, path, environment)
             return _connect(path)
 
+    def _retire_surplus(self) -> None:
+        """The least recently used go, by their sockets' atimes, but none that this command used."""
+        last_used = {}
+        for path in self._folder.glob("*.sock"):
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                last_used[path] = time.time_ns() if path in self._used else status.st_atime_ns
+                os.utime(path, ns=(last_used[path], status.st_mtime_ns))
+        newest_first = sorted(last_used, key=last_used.__getitem__, reverse=True)
+        for path in {*newest_first[int(self._most) :]} - self._used:
+            path.unlink(missing_ok=True)
+
     def _retire_older_generations(self) -> None:
         for path in self._folder.glob(f"{self._family}-*.sock"):
             if not path.name.startswith(self._generation):
@@ -135,7 +154,7 @@ class Servers:
         settings = {
             "descriptor": listener.fileno(),
             "path": str(path),
-            "idle_seconds": _idle_seconds(),
+            "idle_seconds": _number("MODELBUILD_WORKERS_IDLE", _IDLE_SECONDS),
             "owner": None if self._warm else os.getpid(),
             "preload": list(self._preload),
         }
@@ -181,12 +200,12 @@ def shut_down(cache_dir: Path) -> int:
     return stopped
 
 
-def _idle_seconds() -> float:
-    text = os.environ.get("MODELBUILD_WORKERS_IDLE") or _IDLE_SECONDS
-    try:
-        return float(text)
-    except ValueError:
-        raise UsageError(f"MODELBUILD_WORKERS_IDLE is `{text}`", hint="give a number of seconds") from None
+def _number(variable: str, default: float) -> float:
+    text = os.environ.get(variable) or default
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise UsageError(f"{variable} is `{text}`", hint=f"give a number, such as {default}")
 
 
 def _connect(path: Path) -> socket.socket:

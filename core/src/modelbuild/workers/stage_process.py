@@ -25,6 +25,7 @@ from modelbuild.api.errors import BuildError, storage_error
 from modelbuild.api.options import File, PythonFile
 from modelbuild.api.stages import Pass, Stage
 from modelbuild.workers import wire
+from modelbuild.workers.recorder import Recorder
 
 
 class Specification(TypedDict):
@@ -37,6 +38,14 @@ class Specification(TypedDict):
     absent_tools: list[str]
     preload: tuple[str, ...]
     environment: dict[str, str]
+    #: The user's variables that its fields name.
+    variables: dict[str, str]
+    #: Top-level modules of the plugins that take part.
+    plugin_modules: list[str]
+    #: The inputs that hold a user's Python, what that imports, and the variables that it may ask for.
+    user_python: list[str]
+    user_imports: list[str]
+    offered_variables: dict[str, str]
     disabled_repairs: tuple[str, ...]
     dump_ir: bool
     timeout: float
@@ -46,10 +55,11 @@ def main(folder: Path, client: socket.socket) -> None:
     _isolate(folder)
     spec: Specification
     spec, inputs, variables = pickle.loads((folder / "job").read_bytes())
+    (folder / "job").unlink()  # It may hold secrets.
     if "PYTHONPATH" not in spec["environment"]:
         # The server's lists our own packages, which would break another Python that a stage calls.
         os.environ.pop("PYTHONPATH", None)
-    os.environ.update({**variables, **spec["environment"]})
+    os.environ.update({**variables, **spec["variables"], **spec["environment"]})
     context = Context(
         {name: inputs[name] for name in spec["given_inputs"]},
         folder / "output",
@@ -57,10 +67,14 @@ def main(folder: Path, client: socket.socket) -> None:
         disabled_repairs=spec["disabled_repairs"],
         on_progress=lambda text: wire.send(client, progress=text[:200]),
     )
+    recorder = Recorder(folder, spec["plugin_modules"])
+    recorder.watch_programs()
     name, error = "a stage", None
     try:
         stage = _load_stage(spec, inputs)
         name = stage.name
+        if spec["user_python"]:
+            recorder.watch_python([inputs[each] for each in spec["user_python"]], spec["offered_variables"])
         stage.run(context)
         _check_outputs(stage, context.output, spec["plugin"])
     except BuildError as raised:
@@ -73,7 +87,9 @@ def main(folder: Path, client: socket.socket) -> None:
     sys.stdout.flush()
     sys.stderr.flush()
     failure = error and {**error.to_json(), "key": error.key, "exit_code": error.exit_code}
-    (folder / "outcome").write_text(json.dumps({"notes": _plain(context._notes.to_json()), "error": failure}))
+    reads = {**{f"module {module}": None for module in spec["user_imports"]}, **recorder.finish()}
+    told = {"notes": _plain(context._notes.to_json()), "reads": reads, "error": failure}
+    (folder / "outcome").write_text(json.dumps(told))
 
 
 def _isolate(folder: Path) -> None:

@@ -53,6 +53,8 @@ def _sections(offered: dict[str, Any]) -> Iterator[_Section]:
         yield _Section(
             f"Pass `{stage['name']}`", f"On `{stage['consumes']}`. {stage['summary']}", stage["options"]
         )
+    for rule in offered["rules"]:
+        yield _Section(f"Rule `{rule['name']}`", rule["summary"], rule["options"])
     yield _Section("Other keys of a target", "", offered["target_keys"])
     yield _Section("Other keys of `workspace`", "", offered["workspace_keys"])
 

@@ -1,18 +1,20 @@
 from __future__ import annotations
 
-import os
+import re
+import sys
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from modelbuild.api.errors import BuildError, UsageError
-from modelbuild.base.stamps import BUILD_FILE
+from modelbuild.base.terminal import paint
 from modelbuild.cli import drawings
+from modelbuild.cli.affected import affected_by, input_files
 from modelbuild.cli.command import CoreCommand, end_command
 from modelbuild.cli.parser import add_tags_flag
 from modelbuild.engine import Engine
-from modelbuild.load.labels import Label, is_label, parse_label
-from modelbuild.load.workspace import Workspace
+from modelbuild.load.document import YamlValue
+from modelbuild.load.labels import Label, is_label
+from modelbuild.load.references import written_dependencies
 from modelbuild.plan.planner import PlannedTarget
 from modelbuild.run.session import BuildSession
 
@@ -21,32 +23,52 @@ class Query(CoreCommand):
     """List targets, one label to a line, or draw their stages."""
 
     name = "query"
-    example = "build query //... --tags mobile\nbuild query --rdeps test.npz\nbuild query :foo --graph text"
+    example = """
+build query //... --tags mobile
+build query :foo --graph text
+git diff --name-only main | build query --rdeps -
+"""
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = parser.add_argument
         add("patterns", nargs="*", metavar="PATTERN", help="default: //...")
         add_tags_flag(parser)
         add("--manual", action="store_true", help="let wildcards match targets tagged `manual`")
-        add("--deps", action="store_true", help="add the targets that these take as sources")
-        add("--rdeps", metavar="FILE_OR_LABEL", help="keep only the targets that depend on this")
-        add("--long", action="store_true", help="follow each label with its backend and tags")
+        add("--deps", action="store_true", help="add the targets that these take outputs of")
+        add(
+            "--rdeps",
+            metavar="FILE",
+            nargs="*",
+            action="append",
+            help="keep only the targets that depend on these files, or on one label; - reads stdin",
+        )
+        add("--long", action="store_true", help="follow each label with its backend or rule, and its tags")
         add("--graph", choices=tuple(drawings.STYLES), help="draw the stages")
 
     def execute(self, session: BuildSession, arguments: Namespace) -> int:
-        workspace = session.engine.workspace
-        labels = session.select(arguments.patterns or ["//..."], manual=arguments.manual)
+        engine, workspace = session.engine, session.engine.workspace
+        groups = arguments.rdeps or []
+        # After the first word of --rdeps, a label is a pattern, as it was when the flag took one word.
+        patterns = [*arguments.patterns, *(word for group in groups for word in group[1:] if is_label(word))]
+        changed = [word for group in groups for word in group[:1] + [w for w in group[1:] if not is_label(w)]]
+        labels = session.select(patterns or ["//..."], manual=arguments.manual)
         errors = dict(labels)
         # A plain listing plans nothing, so it works before the model files are there.
         planned: dict[Label, PlannedTarget] = {}
-        if arguments.deps or arguments.rdeps or arguments.graph:
+        if arguments.deps or groups or arguments.graph:
             planned = {target.label: target for target in session.planner().plan(labels)}
             errors = {label: target.error for label, target in planned.items()}
-        listed = [label for label in (planned if arguments.deps else labels) if not errors[label]]
-        if arguments.rdeps:
-            subject = _subject(arguments.rdeps, workspace)
-            listed = [label for label in listed if _depends(planned[label], subject, session.engine)]
-        rows = [_describe(label, planned.get(label), session.engine) for label in listed]
+        listed = list(planned if arguments.deps else labels)
+        if groups:
+            affected = affected_by(_with_stdin(changed), planned.values(), engine)
+            listed = [label for label in listed if label in affected]
+            for label in (
+                affected & errors.keys()
+            ):  # That a deleted file breaks a target is the answer, and no mistake.
+                if (error := errors[label]) and error.code == "missing_file":
+                    errors[label] = None
+        listed = [label for label in listed if not errors[label]]
+        rows = [_describe(label, planned.get(label), engine) for label in listed]
         plans = [plan for label in listed if (plan := planned[label].plan)] if arguments.graph else []
         drawing = drawings.STYLES[arguments.graph](plans, workspace.shown) if arguments.graph else None
         if arguments.json:
@@ -55,58 +77,41 @@ class Query(CoreCommand):
             print(drawing)
         else:
             for row in rows:
-                details = [row["backend"], ",".join(row["tags"])] if arguments.long else []
-                print(row["label"], *details, sep="\t")
+                details = (
+                    [row["backend"] or row["rule"] or "", ",".join(row["tags"])] if arguments.long else []
+                )
+                print(*map(_cell, (row["label"], *details)), sep="\t")
         return end_command(errors, None)
 
 
-def _subject(text: str, workspace: Workspace) -> Label | str:
-    if is_label(text):
-        return workspace.target(parse_label(text, workspace.current_package)).label
-    for path in (Path(text), workspace.root / text):
-        if path.exists():
-            return os.path.realpath(path)
-    raise UsageError(f"no such file: {text}", hint="give a file, a folder or a label", code="missing_file")
+def _cell(text: str) -> str:
+    return paint(text).replace("\t", " ").replace("\n", " ")
 
 
-def _depends(target: PlannedTarget | None, subject: Label | str, engine: Engine) -> bool:
-    while target:
-        if isinstance(subject, Label):
-            if target.label == subject:
-                return True
+def _with_stdin(words: Sequence[str]) -> Iterator[str]:
+    for word in words:
+        if word == "-":
+            yield from filter(
+                None, re.split("[\r\n\0]", sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape"))
+            )
         else:
-            files = [str(engine.root / target.label.package / BUILD_FILE), *_files(target, engine)]
-            if any(f"{os.path.realpath(file)}/".startswith(f"{subject}/") for file in files):
-                return True
-        target = target.dependency
-    return False
-
-
-def _files(target: PlannedTarget, engine: Engine) -> list[str]:
-    """Its inputs, and the workspace's plugins that take part."""
-    if not target.plan:
-        return []
-    scripts = engine.registry.scripts
-    used = {name for node in target.plan.nodes for name in node.modules & scripts.keys()}
-    snapshots = [*target.plan.snapshots, *(scripts[name].snapshot for name in used)]
-    return sorted(
-        {path for snapshot in snapshots for name, path in snapshot.files.items() if name[-1:] != "/"}
-    )
+            yield word
 
 
 def _describe(label: Label, planned: PlannedTarget | None, engine: Engine) -> dict[str, Any]:
     workspace = engine.workspace
     target = workspace.target(label)
-    backend = target.get("backend")
-    try:
-        dependency = target.dependency
-    except BuildError:
-        dependency = None
+    dependencies = planned.dependencies if planned else written_dependencies(workspace, target)
     return {
         "label": str(label),
-        "backend": backend.value.lower() if backend and isinstance(backend.value, str) else None,
+        "rule": _name(target.rule),
+        "backend": None if target.rule else _name(target.get("backend")),
         "tags": list(target.tags),
-        "deps": [str(dependency)] if dependency else [],
+        "deps": [str(dependency) for dependency in dependencies],
         "location": str(target.place),
-        **({"files": [workspace.shown(file) for file in _files(planned, engine)]} if planned else {}),
+        **({"files": [workspace.shown(file) for file in input_files(planned, engine)]} if planned else {}),
     }
+
+
+def _name(written: YamlValue | None) -> str | None:
+    return written.value.lower() if written and isinstance(written.value, str) else None
