@@ -88,3 +88,18 @@ def test_one_file_that_is_too_large_does_not_stop_the_other_uploads(checkout, st
         (warning,) = warnings(first.build("//...", "-j1", "--remote-cache", url))
         assert f"upload with {status}" in warning
         assert second.build("//:a", "--remote-cache", url).ran == []
+
+
+def test_a_result_is_shared_only_where_what_it_read_is_the_same(checkout):
+    def build(word):
+        toy = checkout()
+        toy.write("s.py", "import os\ndef f():\n    return os.environ['WORD']")
+        made = {"rule": "command", "run": "cp a.toy out.toy", "inputs": ["a.toy"], "outputs": ["out.toy"]}
+        toy.targets({"made": made, "a": {"source": ":made", "options": {"script": "s.py:f"}}})
+        toy.environment["WORD"] = word
+        return toy.build("//:a", "--remote-cache", url).ran, toy.text()
+
+    with cache_server(lambda *request: None) as url:
+        assert build("one") == (["rules.command", *CHAIN], "apple\none")
+        assert build("one") == ([], "apple\none")
+        assert build("two") == (CHAIN[1:], "apple\ntwo")

@@ -39,6 +39,17 @@ def test_a_real_model_is_the_same_from_here_the_cluster_and_the_remote_cache(clu
     )
 
 
+def test_a_command_runs_there_and_python_gets_only_the_variables_that_it_asks_for(cluster, checkout):
+    toy = checkout()
+    toy.write("s.py", "import os\ndef f():\n    return os.environ['WORD'] + str('OTHER' in list(os.environ))")
+    made = {"rule": "command", "run": "echo $GIVEN > out.toy", "outputs": ["out.toy"], "env": ["GIVEN"]}
+    toy.targets({"made": made, "a": {"source": ":made", "options": {"script": "s.py:f"}}})
+    toy.environment.update(GIVEN="given", WORD="word", OTHER="other")
+    build = cluster.build(toy, "//:a")
+    assert (build.ran, warnings(build), toy.text()) == (["rules.command", *CHAIN], [], "given\nwordFalse")
+    assert toy.build("//:a").ran == []
+
+
 def test_both_workers_get_all_that_their_stages_read(cluster, checkout, gate):
     here, there = checkout(), checkout()
     for toy in (here, there):
