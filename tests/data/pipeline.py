@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -51,7 +52,18 @@ class Read:
         return np.stack([sample.arrays[name] for sample in self.samples])
 
 
-def run_stages(folder, path, inputs, *, dtype="float32", classes=2, labels=None, preprocessing=None, **keys):
+def run_stages(
+    folder,
+    path,
+    inputs,
+    *,
+    dtype="float32",
+    classes=2,
+    labels=None,
+    preprocessing=None,
+    calibration=None,
+    **keys,
+):
     """`inputs` is the shape of `x`, or a list of tensors. `keys` are the source's."""
     inputs = inputs if isinstance(inputs, list) else [Tensor("x", dtype, inputs)]
     scores = Tensor("scores", "float32", (1, classes))
@@ -61,6 +73,8 @@ def run_stages(folder, path, inputs, *, dtype="float32", classes=2, labels=None,
         "labels": labels and File(labels),
         "preprocessing": preprocessing and Preprocessing(**preprocessing),
     }
+    if calibration:
+        settings["quantization"] = SimpleNamespace(calibration=SampleSource(File(calibration)))
     plan = EagerPlan(folder, settings)
     data = plan_data(plan, SampleSource(File(path), **keys), key="check.data")
     paths = {name: output.path for name, output in data.inputs.items()}

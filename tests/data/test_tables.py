@@ -116,3 +116,12 @@ def test_the_tables_of_a_folder_must_agree(refusal, tmp_path):
     write(tmp_path / "1.csv", TABLE)
     write(tmp_path / "2.csv", TABLE.replace("a,b", "b,a"))
     assert "columns b, a, c, but earlier files have a, b, c" in refusal(tmp_path, SHAPE)
+
+
+def test_the_calibrations_table_shares_the_label_column_and_the_classes(table, read, tmp_path):
+    keys = {"label_column": "gesture", "classes": 3}
+    train = write(tmp_path / "train.csv", TABLE.replace("close", "aim"))
+    found = read(table(TABLE), SHAPE, calibration=train, **keys)
+    assert (found.classes, found["labels"].tolist(), found.notes) == (("aim", "close", "open"), [2, 1], [])
+    found = read(table(TABLE), SHAPE, calibration=write(train, "b,a,c\n1,2,3\n"), label_column="gesture")
+    assert found.notes == ["check.data has the columns a, b, c, but quantization.calibration has b, a, c"]

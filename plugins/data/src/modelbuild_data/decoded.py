@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modelbuild import did_you_mean
-from modelbuild_data.decoding import LABEL, Classes
+from modelbuild_data.decoding import LABEL, Summary
 from modelbuild_data.labels import number_name, read_labels
 from modelbuild_data.preprocessing import Preprocessing
 from modelbuild_data.sample import LABELS, Sample, bad_samples
@@ -20,7 +20,7 @@ from modelbuild_formats import Tensor, listed, read_calls, read_header, shape_te
 def read_decoded(
     folder: Path, labels: Path, inputs: Sequence[Tensor], preprocessing: Preprocessing
 ) -> Iterator[Sample]:
-    answers = _Answers(Classes.read(folder / "classes.json"), read_labels(labels))
+    answers = _Answers(Summary.read(folder / "summary.json"), read_labels(labels))
     tensors = {tensor.name: tensor for tensor in inputs}
     count = read_header(folder)["count"]
     for call in read_calls(folder):
@@ -59,7 +59,7 @@ def _per_channel(values: Sequence[float], array: NDArray[Any], tensor: Tensor) -
 class _Answers:
     """Turns the data's labels into the model's class numbers."""
 
-    def __init__(self, found: Classes, names: Sequence[str]) -> None:
+    def __init__(self, found: Summary, names: Sequence[str]) -> None:
         self._positions: dict[str, list[int]] = {}
         for position, name in enumerate(names):
             self._positions.setdefault(name, []).append(position)

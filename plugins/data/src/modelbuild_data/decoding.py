@@ -22,19 +22,20 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
-class Classes:
-    """The distinct labels of a data set: `classes.json`."""
+class Summary:
+    """A data set's distinct labels, and what its files have in common: `summary.json`."""
 
     names: list[str]
     numbers: list[float]
+    in_common: dict[str, str]
 
     def write(self, folder: Path) -> None:
-        write_versioned(folder / "classes.json", _VERSION, vars(self))
+        write_versioned(folder / "summary.json", _VERSION, vars(self))
 
     @classmethod
-    def read(cls, path: Path) -> Classes:
+    def read(cls, path: Path) -> Summary:
         fields = read_versioned(path, _VERSION)
-        return cls(fields["names"], fields["numbers"])
+        return cls(fields["names"], fields["numbers"], fields["in_common"])
 
 
 def decode(listing: Listing, request: ReadRequest, context: Context, warn: Callable[[str], None]) -> None:
@@ -57,7 +58,7 @@ def decode(listing: Listing, request: ReadRequest, context: Context, warn: Calla
             for warning in dict.fromkeys(request.warnings):
                 warned.setdefault(warning, []).append(path)
             request.warnings.clear()
-    Classes(sorted(names), sorted(numbers)).write(context.output)
+    Summary(sorted(names), sorted(numbers), request.in_common).write(context.output)
     for warning, paths in warned.items():
         warn(f"{'each of ' * (len(paths) > 1)}{listed(paths, 1, form='{}')} {warning}")
 

@@ -46,12 +46,10 @@ def plan_labels(plan: Plan) -> Output | None:
 
 
 def _plan_labels(plan: Plan, sources: Mapping[str, SampleSource]) -> Output | None:
-    if file := plan.setting("labels"):
-        return plan.add(Labels(), file=file).select("labels.txt")
-    inputs = {}
+    inputs = {"file": file} if (file := plan.setting("labels")) else {}
     for key, source in sources.items():
         if decoded := _plan_decoding(plan, source, key):
-            inputs |= {key: decoded.select("classes.json"), "ports": _ports(plan, source)}
+            inputs |= {key: decoded.select("summary.json"), "ports": _ports(plan, source)}
     return plan.add(Labels(), **inputs).select("labels.txt") if inputs else None
 
 

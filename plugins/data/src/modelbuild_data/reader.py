@@ -42,7 +42,8 @@ class ReadRequest:
     label_column_is_optional: bool = False
     #: Add a remark on the current file, such as "is too short". Files with the same one share a warning.
     warnings: list[str] = field(default_factory=list)
-    _first_seen: dict[str, str] = field(default_factory=dict, init=False)
+    #: What `require_same` has been told so far.
+    in_common: dict[str, str] = field(default_factory=dict, init=False)
 
     def only_input(self) -> Tensor:
         """The model's input. Raises `BuildError` if it has several."""
@@ -56,7 +57,7 @@ class ReadRequest:
 
     def require_same(self, what: str, value: str, *, hint: str) -> None:
         """Raise `BuildError` if an earlier file had another value, such as another sample rate."""
-        if (first := self._first_seen.setdefault(what, value)) != value:
+        if (first := self.in_common.setdefault(what, value)) != value:
             raise bad_samples(f"it has {what} {value}, but earlier files have {first}", hint)
 
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from modelbuild import BuildError, Context, Stage
 from modelbuild_data import labels
-from modelbuild_data.decoding import Classes, decode
+from modelbuild_data.decoding import Summary, decode
 from modelbuild_data.folders import list_file, list_folder
 from modelbuild_data.preprocessing import Preprocessing
 from modelbuild_data.reader import Reader, ReadRequest
 from modelbuild_data.readers import ImageReader
-from modelbuild_formats import Interface, Signature, Tensor
+from modelbuild_formats import Interface, Signature, Tensor, gist
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Decode(Stage):
 
     name = "data.decode"
     produces = "data.decoded"
-    writes = ("classes.json",)
+    writes = ("summary.json",)
     preload = ("numpy",)
 
     #: The target key that names the data, for messages.
@@ -94,21 +96,30 @@ class Labels(Stage):
     writes = ("labels.txt",)
 
     def run(self, context: Context) -> None:
-        inputs = dict(context.inputs)
-        if "file" in inputs:
-            names = labels.parse_labels(inputs["file"])
+        found = {
+            key: Summary.read(path) for key, path in context.inputs.items() if key not in ("file", "ports")
+        }
+        _warn_of_differences(found, context)
+        if "file" in context.inputs:
+            names = labels.parse_labels(context.inputs["file"])
         else:
-            outputs = Interface.read(inputs.pop("ports")).signature().outputs
-            found = [Classes.read(path) for path in inputs.values()]
-            texts = {name for classes in found for name in classes.names}
-            numbers = {number for classes in found for number in classes.numbers}
+            outputs = Interface.read(context.inputs["ports"]).signature().outputs
+            texts = {name for each in found.values() for name in each.names}
+            numbers = {number for each in found.values() for number in each.numbers}
             if texts:
-                names = labels.sorted_classes(
-                    texts | set(map(labels.number_name, numbers)), outputs, context.warn
-                )
+                texts.update(map(labels.number_name, numbers))
+                names = labels.sorted_classes(texts, outputs, context.warn)
             else:
                 names = labels.sorted_numbers(numbers, outputs)
         labels.write_labels(context.output / "labels.txt", names)
+
+
+def _warn_of_differences(found: Mapping[str, Summary], context: Context) -> None:
+    """Such as two tables with their columns in another order, of which only one can suit the model."""
+    for (key, one), (other_key, other) in itertools.combinations(sorted(found.items()), 2):
+        for what, value in one.in_common.items():
+            if (other_value := other.in_common.get(what, value)) != value:
+                context.warn(f"{key} has {what} {gist(value)}, but {other_key} has {gist(other_value)}")
 
 
 def _any_batch(tensor: Tensor) -> Tensor:
