@@ -75,8 +75,9 @@ def run_stages(
     }
     if calibration:
         settings["quantization"] = SimpleNamespace(calibration=SampleSource(File(calibration)))
+    settings["check"] = SimpleNamespace(data=(source := SampleSource(File(path), **keys)))
     plan = EagerPlan(folder, settings)
-    data = plan_data(plan, SampleSource(File(path), **keys), key="check.data")
+    data = plan_data(plan, source, key="check.data")
     paths = {name: output.path for name, output in data.inputs.items()}
     return Read(list(read_samples(data.source, interface, paths)), read_labels(paths["labels"]), plan.notes)
 

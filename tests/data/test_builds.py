@@ -10,7 +10,9 @@ import yaml
 from PIL import Image
 
 from check.toys import declare, install, interface
+from modelbuild import File, PythonFile
 from modelbuild.testing import Workspace
+from modelbuild_data import SampleSource
 from modelbuild_formats import Tensor
 
 COLORS = {"blue": (0, 0, 200), "green": (0, 200, 0), "red": (200, 0, 0)}
@@ -84,3 +86,9 @@ def test_init_notices_the_data_beside_a_model(photos):
     assert (target["check"], target["labels"]) == ({"data": "images/test"}, "labels.txt")
     assert "# quantization: {mode: int8, calibration: images/train}" in text
     assert "# preprocessing:" in text
+
+
+def test_what_a_function_uses_is_handed_to_it():
+    files, function = (File(Path("rows")),), PythonFile(Path("data.py"), "samples", env=("A",))
+    source = SampleSource(python=function, files=files, env=("B",), tools=("sox",))
+    assert (source.python.data, source.python.env, source.python.tools) == (files, ("A", "B"), ("sox",))

@@ -31,6 +31,8 @@ class SampleSource:
     columns: tuple[str | int, ...] = option(
         (), "A table's columns that fill the input, in order; by default all those of numbers."
     )
+    env: tuple[str, ...] = option((), "The environment variables that the function reads.")
+    tools: tuple[str, ...] = option((), "The distributions and programs that the function uses.")
 
     def __post_init__(self) -> None:
         if sum(form is not None for form in (self.path, self.python, self.random)) != 1:
@@ -49,12 +51,23 @@ class SampleSource:
             raise UsageError("`label_column` and `columns` are for a table", hint="name one under `path`")
         if self.python and self.python.attribute is None:
             raise UsageError("`python` names a file but no function in it", hint="write `data.py:samples`")
-        if self.files:
-            if self.python is None:
-                raise UsageError("`files` lists what a `python` function reads", hint="remove it")
-            # As the function's own data, they keep their place beside it in a stage's snapshot.
-            object.__setattr__(self, "python", dataclasses.replace(self.python, data=self.files))
-            object.__setattr__(self, "files", ())
+        if self.files or self.env or self.tools:
+            self._hand_to_function()
+
+    def _hand_to_function(self) -> None:
+        """As the function's own data, `files` keep their place beside it in a stage's snapshot."""
+        if (function := self.python) is None:
+            raise UsageError(
+                "`files`, `env` and `tools` list what a `python` function uses", hint="remove them"
+            )
+        whole = dataclasses.replace(
+            function,
+            data=function.data + self.files,
+            env=function.env + self.env,
+            tools=function.tools + self.tools,
+        )
+        for name, value in {"python": whole, "files": (), "env": (), "tools": ()}.items():
+            object.__setattr__(self, name, value)
 
 
 @dataclass(frozen=True)

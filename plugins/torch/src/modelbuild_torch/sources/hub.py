@@ -6,6 +6,7 @@ configuration, and tensors that were read here.
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -56,8 +57,6 @@ def from_hub(folder: Path, options: SourceOptions, remark: Callable[[str], None]
 
 def _feeds_only_the_encoder(module: Any, inputs: Collection[str]) -> bool:
     """A detector such as DETR has a decoder that needs no input."""
-    import inspect
-
     takes_ids = "decoder_input_ids" in inspect.signature(module.forward).parameters
     return (
         takes_ids
