@@ -92,7 +92,10 @@ class Importer(Stage):
         return with_fields(self, needs)
 
     def reference(self) -> Runner | None:
-        """A runner for the source file itself. With None, the imported model is the reference."""
+        """A runner for the source file itself. With None, the imported model is the reference.
+
+        It is asked after `with_needs` has seen the path and no needs, so all targets of a source share it.
+        """
         return None
 
     @classmethod

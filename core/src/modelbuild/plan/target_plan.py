@@ -143,8 +143,7 @@ class TargetPlan(BasePlan):
             if not registry.faults:  # Else the stage that has them may be the broken one.
                 takers = (*registry.importers.entries.values(), *registry.converters.entries.values())
                 check_needs(self.backend, needs, takers)
-            path = source.content.path if isinstance(source.content, File) else None
-            self._advance(self.add(source.importer.with_needs(needs, path), model=source.content))
+            self._advance(self.add(source.importer.with_needs(needs, source.path), model=source.content))
         for converter in self._converters:
             converter.plan(self)
         return self.model
@@ -177,7 +176,7 @@ class TargetPlan(BasePlan):
 
     def run_reference(self, samples: Output) -> StageOutput | None:
         source = self._source
-        if source.importer and (reference := source.importer.reference()):
+        if source.importer and (reference := source.importer.with_needs({}, source.path).reference()):
             for converter in self._converters[: self._settling]:
                 reference = with_fields(reference, vars(converter))
             return self.add(reference, model=source.content, samples=samples)

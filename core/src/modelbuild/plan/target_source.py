@@ -47,6 +47,8 @@ class TargetSource:
             if isinstance(whole, StageOutput)
             else sources.needed_part(reading.importer, whole.path)
         )
+        #: None for another target's output.
+        self.path = self.content.path if isinstance(self.content, File) else None
         #: As the user configured it, before any needs.
         self.importer = None
         if reading.importer:
