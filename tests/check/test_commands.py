@@ -134,6 +134,66 @@ def test_compare_measures_every_target_even_when_one_fails(workspace):
     ]
 
 
+@pytest.fixture(scope="module")
+def baseline(workspace):
+    """An earlier `build-out/`, in which `float` was a tenth smaller and `small` made no mistake."""
+    workspace.build("//:float", "//:small")
+    folder = shutil.copytree(workspace.root / "build-out", workspace.root / "earlier")
+    reports = {name: json.loads((folder / f"{name}.report.json").read_text()) for name in ("float", "small")}
+    reports["float"]["size"] = round(reports["float"]["size"] / 1.1)
+    reports["small"]["check"]["accuracy"] = 1
+    for stale in folder.glob("*.report.json"):
+        stale.unlink()
+    for name, report in reports.items():
+        (folder / f"{name}.report.json").write_text(json.dumps(report))
+    shutil.make_archive(folder, "zip", folder)
+
+
+def against(workspace, *flags):
+    return workspace.command("compare", "//:float", "//:small", "//:two", "--baseline", *flags)
+
+
+def test_compare_sets_targets_beside_a_baseline_and_prints_only_its_table(workspace, baseline):
+    done = against(workspace, "earlier", "--max-size-growth", "11%")
+    header, float_row, small_row, new_row = done.stdout.splitlines()
+    assert done.returncode == 0
+    assert "size vs baseline" in header
+    assert "+10.0% (was " in float_row
+    assert "(was 100.00%)" in small_row
+    assert new_row.endswith("new")
+    assert "--max-size-growth was not applied to //:two" in done.stderr
+    assert "check passed" not in done.stderr
+
+
+def test_a_regression_from_a_bundle_exits_3_and_is_written_for_a_pull_request(workspace, baseline):
+    limits = "--max-size-growth", "100", "--max-accuracy-drop", "1%"
+    done = against(workspace, "earlier.zip", *limits, "--json", "--markdown", "pr.md")
+    regressions = {row["label"]: row["regressions"] for row in json.loads(done.stdout)["targets"]}
+    assert done.returncode == 3
+    assert [text.split()[0] for text in regressions["//:float"] + regressions["//:small"]] == [
+        "size",
+        "accuracy",
+    ]
+    assert "Comparison: 2 regressions" in (workspace.root / "pr.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--baseline", "nowhere"], "No such file"),
+        (["--baseline", "BUILD.yaml"], "not a zip"),
+        (["--baseline", "test.npz"], "holds no *.report.json"),
+        (["--baseline", "earlier", "--max-size-growth", "much"], "such as 5%"),
+        (["--max-accuracy-drop", "0.01"], "needs a baseline"),
+        (["--html", "BUILD.yaml"], "name another file"),
+    ],
+)
+def test_compare_refuses_bad_flags_before_it_builds(workspace, flags, cause):
+    done = workspace.command("compare", "//:float", *flags)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
+
+
 def test_compare_fits_a_narrow_terminal(workspace, monkeypatch):
     monkeypatch.setenv("COLUMNS", "50")
     table = workspace.command("compare", "//:float", "//:small").stdout

@@ -10,6 +10,9 @@ from modelbuild import PythonFile, UsageError, option
 from modelbuild_check.sizes import Size
 from modelbuild_data import SampleSource
 
+#: The limits that are about what ships, whichever model is checked.
+SIZE_LIMITS = ("max_size", "max_arena")
+
 
 def is_limit(key: str) -> bool:
     return key.startswith(("max_", "min_"))

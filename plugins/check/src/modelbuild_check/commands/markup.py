@@ -6,6 +6,9 @@ from html import escape
 
 from modelbuild_check.commands.terminal import printable
 
+#: Lets a page load and run nothing. It also marks a file as a page that may be written over.
+POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
 
 class Markup(str):
     """Text that is already HTML."""

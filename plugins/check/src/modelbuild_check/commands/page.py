@@ -8,14 +8,14 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from modelbuild import StageRun, size_text
-from modelbuild_check.commands.markup import Markup, element
+from modelbuild_check.commands.markup import POLICY, Markup, element
 from modelbuild_check.commands.plots import Axis, Bar, Point, bars, scatter
 from modelbuild_check.commands.rows import FIGURES, HEADER, Row, duration_text
 from modelbuild_formats import counted
 
-_HEAD = """<meta charset="utf-8">
+_HEAD = f"""<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="{POLICY}">
 """
 _MOST_LAYERS = 40
 #: Where a logarithmic axis shows an exact result.

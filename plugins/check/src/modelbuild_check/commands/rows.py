@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from modelbuild import TargetResult, size_text
+from modelbuild_formats import CallsHeader
 
 HEADER = ("target", "size", "error", "accuracy", "vs source", "samples", "latency", "check")
 #: The columns that hold figures.
@@ -37,7 +37,7 @@ class Row:
     @classmethod
     def of(cls, target: TargetResult) -> Row:
         check = target.report.get("check", {})
-        timing = json.loads((target.extra / "header.json").read_bytes()) if target.extra else {}
+        timing = CallsHeader.read(target.extra) if target.extra else CallsHeader()
         return cls(
             label=target.label,
             status=target.status,
@@ -48,7 +48,7 @@ class Row:
             accuracy=check.get("accuracy"),
             reference_accuracy=check.get("reference_accuracy"),
             samples=sum(check.get("samples", {}).values()) or None,
-            latency_seconds=timing.get("seconds"),
+            latency_seconds=timing.seconds,
             note=(target.summary.get("error") or {}).get("message") or check.get("reason"),
             repairs=target.report.get("repairs", []),
             layers=target.report.get("layers", []),
@@ -60,11 +60,15 @@ class Row:
             return "not built"
         return self.check or "off"
 
+    @property
+    def accuracy_style(self) -> str:
+        return ".2%" if self.metric == "accuracy" else ".4g"
+
     def cells(self) -> list[str]:
         """The text under each entry of `HEADER`."""
         accuracy = change = ""
         if self.accuracy is not None and self.reference_accuracy is not None:
-            style = ".2%" if self.metric == "accuracy" else ".4g"
+            style = self.accuracy_style
             accuracy = format(self.accuracy, style)
             change = format(self.accuracy - self.reference_accuracy, "+" + style)
         return [

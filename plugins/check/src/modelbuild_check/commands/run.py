@@ -8,7 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from modelbuild import BuildError, Command, Context, File, Output, Plan, Session, UsageError, print_json
+from modelbuild import (
+    BuildError,
+    Command,
+    Context,
+    File,
+    Output,
+    Plan,
+    Session,
+    UsageError,
+    output_file,
+    print_json,
+)
 from modelbuild_check.commands.saving import write_file
 from modelbuild_check.commands.targets import StandIns, build_one, failure_json
 from modelbuild_check.commands.terminal import print_table
@@ -18,6 +29,10 @@ from modelbuild_formats import Call, CallsHeader, CallWriter, Interface, gist, r
 
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
+
+
+#: Any runner's costs have a key, where a model or a BUILD.yaml seldom does.
+_JSON_KEY = '":'
 
 
 @dataclass(frozen=True)
@@ -141,10 +156,15 @@ class RunCommand(Command):
             metavar="IN.npz",
             help="an array per input name; an .npy for a single input",
         )
-        add("--outputs", type=Path, metavar="OUT.npz", help="write an array per output name")
+        add("--outputs", type=output_file(".npy"), metavar="OUT.npz", help="write an array per output name")
         add("--signature", metavar="NAME", help="default: serving_default, or else the first")
         add("--raw", action="store_true", help="leave quantized outputs as integers")
-        add("--record-costs", type=Path, metavar="FILE", help="write the measured cost of each op (mlrt)")
+        add(
+            "--record-costs",
+            type=output_file(_JSON_KEY),
+            metavar="FILE",
+            help="write the measured cost of each op (mlrt)",
+        )
 
     def run(self, session: Session, arguments: Namespace) -> int:
         if arguments.inputs and not arguments.inputs.exists():

@@ -55,7 +55,8 @@ class Choice:
 
 def choices(signature: Signature, landmarks: Landmarks, *, extremes: bool) -> list[Choice]:
     """With `extremes`, also magnitudes that nothing in the graph points to."""
-    directed, floats, counts = [], [], []
+    directed, floats = [], []
+    counts: list[Choice] = []
     for tensor in signature.inputs:
         marks, kind = landmarks.of(tensor.name), numpy_type(tensor).kind
         if marks.distinct or marks.ascending or tensor.scale is not None:

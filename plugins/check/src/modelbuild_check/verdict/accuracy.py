@@ -101,7 +101,8 @@ class TopOne:
         found = f"; they have {listed(self._extras)}" if self._extras else ""
         raise NoScore(
             f"accuracy needs samples with `labels`{found}",
-            hint="name samples under `check.data`, with an array `labels` of class numbers or one-hot rows",
+            hint="under `check.data`, give a folder for each class, a table's `label_column`, "
+            "or an array `labels` of class numbers or one-hot rows",
         )
 
 
