@@ -42,6 +42,7 @@ def project(tmp_path_factory):
 
 def test_init_finds_the_module_that_weights_are_for(project):
     targets = yaml.safe_load((project[0].root / "BUILD.yaml").read_text())["targets"]
+    assert list(targets) == ["net", "weights"]
     assert targets["net"]["source"] == "net.pt2"
     inputs = {"image": {"shape": [1, 3, 224, 224]}}
     assert targets["weights"]["source"] == {

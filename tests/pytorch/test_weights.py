@@ -8,6 +8,7 @@ import torch
 import transformers
 from safetensors.torch import save_file, save_model
 
+from modelbuild import File
 from modelbuild_torch.stages import Import
 from pytorch.sources import Source, module_file, ports, refusal
 
@@ -80,6 +81,14 @@ def test_a_module_that_does_not_fit_is_refused(old, new, inputs, cause, net, tmp
     (tmp_path / "changed").mkdir()
     file = module_file(tmp_path / "changed", NET.replace(old, new), "Net")
     assert cause in refusal(tmp_path / "weights", inputs=inputs, module=file)
+
+
+def test_the_source_may_be_the_code_with_weights_beside_it(net, tmp_path):
+    file, model = net
+    save_model(model, tmp_path / "weights")
+    source = Source.of(file.path, {"x": (2, 3)}, module=file, weights=File(tmp_path / "weights"))
+    np.testing.assert_array_equal(source.answers(x=X)["y"], model(torch.tensor(X))["y"].detach())
+    assert "names no `module`" in refusal(file.path)
 
 
 def test_weights_alone_ask_for_their_module(tmp_path):

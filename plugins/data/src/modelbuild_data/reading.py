@@ -36,7 +36,7 @@ def _with_labels(samples: Iterable[Sample], inputs: Collection[str]) -> Iterator
     name = None
     for index, sample in enumerate(samples):
         name = name if index else _name_of_labels(sample, inputs)
-        if name in sample.arrays:
+        if name and name in sample.arrays:
             arrays = {**sample.arrays, LABELS: sample.arrays[name]}
             if UNNAMED in arrays:  # It stands for the input only while nothing else could.
                 del arrays[name]

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from modelbuild import PythonFile, UsageError, option
+from modelbuild import File, PythonFile, UsageError, option
 from modelbuild_tf import InputSpec
 from modelbuild_torch.errors import needs_module
 
-PT2, WEIGHTS, HUB = "pt2", "torch_weights", "huggingface"
+PT2, WEIGHTS, CODE, HUB = "pt2", "torch_weights", "torch_module", "huggingface"
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,18 @@ class SourceOptions:
     module: PythonFile | None = option(
         None, "`file.py:function`, which returns the `nn.Module` that the weights are for."
     )
+    weights: File | None = option(None, "Safetensors or a state dict, when `path` is the architecture.")
     inputs: Mapping[str, InputSpec] = option({}, "Shapes, types and constant values of inputs, by name.")
     outputs: tuple[str, ...] = option((), "The outputs to keep, in order. Default: all.")
 
     def check_keys(self) -> None:
         if self.format == WEIGHTS and self.module is None:
             raise needs_module()
+        if self.format == CODE and self.module is None:
+            hint = "write `source: {path: net.py, module: net.py:build, weights: weights.pt, inputs: ...}`"
+            raise UsageError("the source is Python, and names no `module` in it", hint=hint, key="source")
+        if self.format in (PT2, WEIGHTS) and self.weights:
+            raise UsageError("`path` has the weights already", hint="remove `weights`", key="source.weights")
         if self.format == PT2 and self.module:
             raise UsageError("a .pt2 needs no `module`", hint="remove it", key="source.module")
         if self.module and self.module.attribute is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from modelbuild_torch.errors import HOW_TO_EXPORT, could_run_code
 from modelbuild_torch.hub_folder import is_hub_folder
-from modelbuild_torch.options import HUB, PT2, WEIGHTS
+from modelbuild_torch.options import CODE, HUB, PT2, WEIGHTS
 
 SAFETENSORS = re.compile(rb'.{4}\x00{4}\s*\{\s*"', re.DOTALL)
 # What `torch.save` wrote before it wrote archives: a pickled magic number.
@@ -31,6 +31,8 @@ def recognise(path: Path) -> str | None:
         return WEIGHTS
     if _OLD_SAVE.match(start):
         return _pickled(path, start)
+    if path.suffix == ".py" and re.search(rb"(?m)^\s*(import|from) (torch|timm|transformers)", start):
+        return CODE
     if start.startswith(b"PK\x03\x04"):
         try:
             with zipfile.ZipFile(path) as archive:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelbuild import Context, Converter, Importer, Inspector, Runner, Stage, option
+from modelbuild import Context, Converter, Importer, Inspector, Runner, Stage, UsageError, option
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_onnx_source import Layout, with_layout
 from modelbuild_torch import hub_folder, recognition
-from modelbuild_torch.options import HUB, PT2, WEIGHTS, SourceOptions
+from modelbuild_torch.options import CODE, HUB, PT2, WEIGHTS, SourceOptions
 
 FORMAT = "torch.program"
 _ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "HF_HUB_OFFLINE": "1"}
@@ -23,6 +23,7 @@ _OVERHEAD_BYTES = 600 * 2**20
 
 @dataclass(frozen=True)
 class _LoadsSource(SourceOptions):
+    tools = ("timm", "torchvision")
     environment = _ENVIRONMENT
 
     @property
@@ -38,11 +39,11 @@ class _LoadsSource(SourceOptions):
 
 
 @dataclass(frozen=True)
-class Import(_LoadsSource, Importer):  # type: ignore[misc]
+class Import(_LoadsSource, Importer):  # type: ignore[misc, override]
     """Read a `.pt2`, weights with their module, or a Hugging Face folder."""
 
     name = "torch.import"
-    formats = (PT2, WEIGHTS, HUB)
+    formats = (PT2, WEIGHTS, CODE, HUB)
     suffixes = {".pt2": PT2, ".safetensors": WEIGHTS, ".pt": WEIGHTS, ".pth": WEIGHTS}
     produces = FORMAT
     writes = ("model.pt2", "interface.json")
@@ -60,6 +61,8 @@ class Import(_LoadsSource, Importer):  # type: ignore[misc]
 
     @classmethod
     def suggest(cls, path: Path, format: str) -> Stage | None:
+        if format == CODE:
+            raise UsageError(f"{path} is code, with no weights", hint="name the file of its weights")
         if format == WEIGHTS:
             from modelbuild_torch.suggestion import find_module
 
@@ -76,7 +79,7 @@ class Import(_LoadsSource, Importer):  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class Run(_LoadsSource, ModelRunner):  # type: ignore[misc]
+class Run(_LoadsSource, ModelRunner):  # type: ignore[misc, override]
     """Run the source in PyTorch."""
 
     name = "torch.run"

@@ -37,7 +37,7 @@ class ImageReader(Reader):
                 "images need a height, a width and 1, 3 or 4 channels: set the shape under `source.inputs`",
             )
         image = _resized(_decoded(path, layout), layout, request.preprocessing.resize)
-        pixels = np.atleast_3d(image)
+        pixels = np.atleast_3d(np.asarray(image))
         if request.preprocessing.color == "bgr" and layout.channels > 1:
             pixels = pixels[..., [2, 1, 0, 3][: layout.channels]]
         arranged = {
@@ -80,7 +80,7 @@ def image_layout(tensor: Tensor) -> Layout | None:
 
 
 def _decoded(path: Path, layout: Layout) -> Image:
-    from PIL import Image, ImageOps
+    from PIL import Image, ImageOps, UnidentifiedImageError
 
     Image.MAX_IMAGE_PIXELS = None  # The limit below takes its place.
     try:
@@ -94,7 +94,7 @@ def _decoded(path: Path, layout: Layout) -> Image:
                 # A JPEG decodes several times faster at a fraction of its size.
                 image.draft(None, (2 * max(layout.height, layout.width),) * 2)
             return _in_mode(ImageOps.exif_transpose(image), _MODES[layout.channels])
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise bad_samples("it is damaged, or is not an image", "replace or remove it") from None
     except (OSError, SyntaxError, ValueError) as error:
         raise bad_samples(f"it is damaged: {gist(error)}", "replace or remove it") from error

@@ -25,14 +25,9 @@ def take_signature(module: dict[str, Any]) -> tuple[PortNames, list[dict[str, An
     signature = module.pop("module_call_graph")[0]["signature"]
     module["treespec_namedtuple_fields"] = {}
     positional, keywords = json.loads(signature["in_spec"])[1]["children_spec"]
-    names = signature.get("forward_arg_names") or []
-    arguments = [
-        *(
-            (names[index] if index < len(names) else f"arg{index}", *rest)
-            for index, *rest in _places(positional)
-        ),  # type: ignore[call-overload, operator]
-        *_places(keywords),
-    ]
+    names = dict[str | int, str](enumerate(signature.get("forward_arg_names") or ()))
+    arguments = [(names.get(index, f"arg{index}"), *rest) for index, *rest in _places(positional)]
+    arguments += [(str(name), *rest) for name, *rest in _places(keywords)]
     results = list(_places(json.loads(signature["out_spec"])[1]))
 
     specs = module["signature"]

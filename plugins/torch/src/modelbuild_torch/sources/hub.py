@@ -32,8 +32,8 @@ _OWN_MODULE = (
 
 def from_hub(folder: Path, options: SourceOptions, remark: Callable[[str], None]) -> Model:
     weights: dict[str, torch.Tensor] = {}
-    for name in weight_files(folder):
-        weights |= {} if name.endswith(".json") else read_weights(folder / name)
+    for file in [options.weights.path] if options.weights else map(folder.joinpath, weight_files(folder)):
+        weights |= {} if file.suffix == ".json" else read_weights(file)
     if options.module and not takes_a_model(options.module):
         module = build_module(options.module)
         load_weights(module, weights)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from torch.export import ExportedProgram
 
+from modelbuild import File
 from modelbuild_torch import program, recognition
 from modelbuild_torch.archive.copying import copy_vetted
 from modelbuild_torch.archive.signatures import PortNames
-from modelbuild_torch.options import HUB, PT2, SourceOptions
+from modelbuild_torch.options import HUB, PT2, WEIGHTS, SourceOptions
 from modelbuild_torch.sources.exported import from_program, refuse_number_inputs
 from modelbuild_torch.sources.hub import from_hub
 from modelbuild_torch.sources.model import Model
@@ -24,10 +25,13 @@ def load_model(path: Path, options: SourceOptions, remark: Callable[[str], None]
     if options.format == PT2:
         return from_program(*load_archive(path, Path("vetted.pt2")), options)
     assert options.module
-    recognition.recognise(path)  # A file that another target made has not been looked at yet.
-    weights = read_weights(path)
+    file = File(path) if options.format == WEIGHTS else options.weights
+    weights = read_weights(file.path) if file else None
     module = build_module(options.module)
-    load_weights(module, weights)
+    if weights is None:
+        remark("the source has no `weights`, so the model keeps those that its code gives it")
+    else:
+        load_weights(module, weights)
     return from_module(module, options.inputs, options.outputs)
 
 

@@ -26,7 +26,7 @@ class Input:
     example: tuple[int, ...]
 
 
-class Model(torch.nn.Module):
+class Model(torch.nn.Module):  # type: ignore[misc]
     def __init__(
         self,
         module: torch.nn.Module,

@@ -13,7 +13,7 @@ import torch
 from modelbuild import BuildError
 from modelbuild_formats import listed, shape_text
 from modelbuild_torch.errors import could_run_code, damaged
-from modelbuild_torch.recognition import SAFETENSORS
+from modelbuild_torch.recognition import SAFETENSORS, recognise
 
 #: Where training scripts keep the weights in a checkpoint.
 _CHECKPOINT_KEYS = ("state_dict", "model_state_dict", "model", "net")
@@ -23,6 +23,7 @@ Weights = Mapping[str, torch.Tensor]
 
 
 def read_weights(path: Path) -> Weights:
+    recognise(path)  # This refuses TorchScript and whole models, which planning may not have seen.
     with path.open("rb") as file:
         start = file.read(64)
         file.seek(0)
@@ -34,7 +35,7 @@ def read_weights(path: Path) -> Weights:
             if SAFETENSORS.match(start):
                 from safetensors.torch import load_file
 
-                return load_file(path)
+                return dict(load_file(path))
             saved = unpickle_tensors(file, path)
         except (BuildError, MemoryError):
             raise
