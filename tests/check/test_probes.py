@@ -110,6 +110,14 @@ def test_state_is_followed_past_a_thousand_calls_and_past_the_counts_in_the_grap
     assert f"at call {min(sound, damaged):,}" in failure.message
 
 
+def test_a_flag_of_a_large_model_is_tried_both_ways():
+    model = described(lambda x, flag: x, tf.TensorSpec([200_000]), tf.TensorSpec([], tf.bool))
+    for broken in (False, True):
+        assert not verdict(
+            model, lambda x, flag: x, lambda x, flag, broken=broken: x + (flag == broken)
+        ).passed
+
+
 def test_every_key_of_a_hash_table_is_looked_up():
     words = [f"word{number}" for number in range(40)]
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(words, tf.range(40)), -1)
@@ -142,8 +150,9 @@ def test_every_key_of_a_hash_table_is_looked_up():
             lambda x: x < 9,
         ),
         (lambda x: tf.math.top_k(tf.sigmoid(x), 2).indices, ROW, lambda x: abs(x).max() < 9),
+        (lambda mask: tf.cast(mask, tf.bool), tf.TensorSpec([1, 32], tf.int32), np.any),
     ],
-    ids=["distinct", "sorted", "size", "turns", "ties"],
+    ids=["distinct", "sorted", "size", "turns", "ties", "mask"],
 )
 def test_made_up_inputs_keep_to_an_ops_contract(function, spec, holds):
     seen = []

@@ -24,7 +24,8 @@ _WORDS = np.array(b"the a of and to in is it cat dog red green one two 0 1 42 He
 
 #: State carries over this many calls, which is too few for rounding to build up.
 _CALLS_BETWEEN_RESETS = 8
-_LARGE_INPUT = 20_000
+#: How many calls to make, by the most values that their inputs may have.
+_CALLS = {20_000: 16, 100_000: 8, math.inf: 4}
 
 
 def random_batches(
@@ -50,7 +51,7 @@ def random_batches(
 
 def _enough_calls(signatures: Sequence[Signature]) -> int:
     values = sum(math.prod(_shape(tensor, 0)) for signature in signatures for tensor in signature.inputs)
-    return 8 if values > _LARGE_INPUT else 16
+    return next(calls for most, calls in _CALLS.items() if values <= most)
 
 
 def _shape(tensor: Tensor, turn: int) -> tuple[int, ...]:

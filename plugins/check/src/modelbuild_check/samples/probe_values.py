@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,12 +62,12 @@ def choices(signature: Signature, landmarks: Landmarks, *, extremes: bool) -> li
         if marks.distinct or marks.ascending or tensor.scale is not None:
             continue
         if kind == "b":
-            directed.append([Choice((tensor.name,), flag, flag) for flag in (1, 0)])
+            directed.append(list(_exact(tensor, (1, 0))))
         elif kind == "f" and not marks.steers and not tensor.bounds:
-            directed.append([*_exact(tensor, marks), *_valid(tensor, _float_spans(marks))])
+            directed.append([*_exact(tensor, marks.exact), *_valid(tensor, _float_spans(marks))])
             floats.append(tensor.name)
         elif kind in "fiu":
-            directed.append([*_exact(tensor, marks), *_valid(tensor, _integer_spans(marks))])
+            directed.append([*_exact(tensor, marks.exact), *_valid(tensor, _integer_spans(marks))])
             if landmarks.work and kind != "f" and not tensor.bounds:
                 counts += _valid(tensor, _large_integers(tensor, marks, signature))
     # The inputs take turns, so that a small budget reaches each.
@@ -79,14 +79,15 @@ def choices(signature: Signature, landmarks: Landmarks, *, extremes: bool) -> li
     return list(dict.fromkeys([*found, *counts]))
 
 
-def _exact(tensor: Tensor, marks: InputLandmarks) -> Iterator[Choice]:
-    is_float = numpy_type(tensor).kind == "f"
-    for choice in _valid(
-        tensor, ((value, value) for value in marks.exact if is_float or value == int(value))
-    ):
-        yield choice
-        if tensor.shape and tensor.shape.count(1) < len(tensor.shape):
-            yield Choice(choice.names, choice.low, choice.high, as_padding=True)
+def _exact(tensor: Tensor, values: Iterable[float]) -> Iterator[Choice]:
+    kind, shape = numpy_type(tensor).kind, tensor.shape or ()
+    is_long = shape.count(1) < len(shape)
+    for choice in _valid(tensor, ((value, value) for value in values if kind == "f" or value == int(value))):
+        # Sequences of nothing but padding are outside the contract of attention.
+        if choice.low or kind == "f" or not (is_long and shape[1:]):
+            yield choice
+        if is_long:
+            yield replace(choice, as_padding=True)
 
 
 def _float_spans(marks: InputLandmarks) -> Iterator[Span]:
@@ -123,7 +124,7 @@ def _large_integers(tensor: Tensor, marks: InputLandmarks, signature: Signature)
 def _valid(tensor: Tensor, spans: Iterable[Span]) -> Iterator[Choice]:
     """What lies within the input's type and bounds of each range."""
     dtype = numpy_type(tensor)
-    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    limits: Any = np.finfo(dtype) if dtype.kind == "f" else np.iinfo("u1" if dtype.kind == "b" else dtype)
     least, greatest = tensor.bounds or (float(limits.min), float(limits.max))
     for low, high in spans:
         if max(low, least) <= min(high, greatest):
