@@ -55,6 +55,18 @@ def integers(x):
     yield from (tf.truncatemod(whole(x), -4), whole(x)[0, 0] @ whole(x)[0, 1], tf.nn.space_to_depth(x > 0, 2))
 
 
+def long_integers(x):
+    small = whole(x, tf.int64)
+    large, divisors = small * 300_000_000_000_000_007, small * small * -1_000_003 + 7
+    for a in (small, large):
+        yield from (a // divisors, a // 3, tf.truncatediv(a, divisors), tf.argmax(a, 1), tf.argmin(a, -1))
+    yield from (small**3, small @ small)
+
+
+def unit_vectors(x):
+    yield from (tf.math.l2_normalize(x * scale, -1, epsilon=1e-7) for scale in (1e-5, 2))
+
+
 def rows(x):
     yield from (tf.math.cumprod(x, 1), tf.math.cumprod(x, -1, exclusive=True, reverse=True))
     yield from (tf.math.cumulative_logsumexp(x, 1), tf.math.reduce_euclidean_norm(x, 0))
@@ -120,6 +132,8 @@ MODELS = [
     (windows, [None, 5, 6, 4], [2, 5, 6, 4], "missing_builtin"),
     (planes, [None, 6, 10], [2, 6, 10], "missing_builtin"),
     (integers, [2, 4, 4, 4], [2, 4, 4, 4], "missing_builtin"),
+    (long_integers, [2, 4, 4], [2, 4, 4], "missing_builtin"),
+    (unit_vectors, [3, 4], [3, 4], "l2_epsilon"),
     (rows, [4, 5], [4, 5], "missing_builtin"),
     (pixels, [2, 5, 6, 3], [2, 5, 6, 3], "missing_builtin"),
     (growing, [2, None, 3], [2, 7, 3], "missing_builtin"),

@@ -58,6 +58,7 @@ class Convert(ConvertOptions, Converter):
         "dropped_activation",
         "fft_length",
         "grouped_conv3d",
+        "l2_epsilon",
         "missing_builtin",
         "padded_nms",
         "scattered_reverse",

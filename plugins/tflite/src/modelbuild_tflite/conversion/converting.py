@@ -14,6 +14,7 @@ from modelbuild_tflite.options import ConvertOptions
 from modelbuild_tflite.repairs.dropped_activation import DroppedActivation
 from modelbuild_tflite.repairs.fft_length import FftLength
 from modelbuild_tflite.repairs.grouped_conv3d import GroupedConv3d
+from modelbuild_tflite.repairs.l2_epsilon import L2Epsilon
 from modelbuild_tflite.repairs.missing_builtin import MissingBuiltin
 from modelbuild_tflite.repairs.padded_nms import PaddedNms
 from modelbuild_tflite.repairs.scattered_reverse import ScatteredReverse
@@ -26,6 +27,7 @@ from modelbuild_tflite.repairs.tiny_arguments import TinyArguments
 _REPAIRS = (
     FftLength(),
     GroupedConv3d(),
+    L2Epsilon(),
     SoftNms(),
     PaddedNms(),
     ScatteredReverse(),

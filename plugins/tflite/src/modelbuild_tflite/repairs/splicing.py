@@ -9,12 +9,10 @@ import tensorflow as tf
 
 from modelbuild_tf.toolkit import (
     Graph,
-    GraphReader,
     Node,
     Value,
     evaluate_with_shapes,
-    is_ordered,
-    with_inputs,
+    trace_nodes,
 )
 
 #: Called with a node's attributes and then its inputs. Those after the first are arrays if constant.
@@ -56,16 +54,7 @@ def expand(node: Node, inputs: Sequence[Value], expansion: Expansion) -> Graph:
         results = expansion(node.attrs, *given)
         return () if results is None else tf.nest.map_structure(tf.convert_to_tensor, results)
 
-    specs = [tf.TensorSpec(value.shape, value.dtype) for value in inputs]
-    traced = tf.function(body, autograph=False).get_concrete_function(*specs)
-    reader = GraphReader(traced.graph.as_graph_def(add_shapes=True))
-    feeds = {tensor.name: value for tensor, value in zip(traced.inputs, inputs, strict=True)}
-    effects = [operation.name for operation in traced.graph.control_outputs]
-    graph = reader.read(feeds, [tensor.name for tensor in traced.outputs], effects)
-    for added in set(graph.nodes()) - set(with_inputs(value.node for value in inputs)):
-        added.name, added.location = f"{node.name}/{added.name}", node.location
-        added.after += node.after if is_ordered(added) else []
-    return graph
+    return trace_nodes(body, inputs, node)
 
 
 def sizes(x: tf.Tensor) -> list[Any]:

@@ -22,6 +22,7 @@ from modelbuild_tflite.repairs.missing_builtin import (
     images,
     indexing,
     lists,
+    long_integers,
     narrow_types,
     pooling,
     reductions,
@@ -39,7 +40,18 @@ _GROWING_LIST = "TensorArray"
 
 _EXPANSIONS = {
     op: expansion
-    for module in (bits, colours, control_flow, elementwise, images, indexing, pooling, reductions, variables)
+    for module in (
+        bits,
+        colours,
+        control_flow,
+        elementwise,
+        images,
+        indexing,
+        long_integers,
+        pooling,
+        reductions,
+        variables,
+    )
     for op, expansion in module.EXPANSIONS.items()
 }
 #: By op: rewrites a node, and says whether it could. These come second to an expansion.

@@ -110,20 +110,6 @@ def _pad(attrs: Any, x: tf.Tensor, margins: Any, value: Any = 0) -> tf.Tensor:
     return x
 
 
-def _split(attrs: Any, axis: tf.Tensor, x: Any) -> list[tf.Tensor]:
-    """The builtin for equal parts lacks int64, which the one for given sizes has."""
-    count = attrs["num_split"].i
-    if x.dtype != tf.int64:
-        raise NotApplicable
-    return list(tf.split(x, tf.fill([count], tf.shape(x)[axis] // count), axis, count))
-
-
-def _unpack(attrs: Any, x: tf.Tensor) -> list[tf.Tensor]:
-    if x.dtype != tf.int64:
-        raise NotApplicable
-    return [tf.gather(x, place, axis=attrs["axis"].i) for place in range(attrs["num"].i)]
-
-
 EXPANSIONS: dict[str, Expansion] = {
     "Cross": _cross,
     "DenseBincount": _bincount,
@@ -132,7 +118,5 @@ EXPANSIONS: dict[str, Expansion] = {
     "Pad": _pad,
     "PadV2": _pad,
     "Roll": _roll,
-    "Split": _split,
     "StridedSlice": _strided_slice,
-    "Unpack": _unpack,
 }

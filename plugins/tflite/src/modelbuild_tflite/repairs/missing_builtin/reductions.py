@@ -51,8 +51,11 @@ def _nth_element(attrs: Any, x: tf.Tensor, n: Any) -> tf.Tensor:
 def _integer_product(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:
     if not a.dtype.is_integer:
         raise NotApplicable
-    a, b = (tf.transpose(m) if attrs[f"transpose_{name}"].b else m for name, m in (("a", a), ("b", b)))
-    return tf.reduce_sum(tf.expand_dims(a, 2) * b, 1)
+    flags = ("adj_x", "adj_y") if "adj_x" in attrs else ("transpose_a", "transpose_b")
+    a, b = (
+        tf.linalg.matrix_transpose(m) if attrs[flag].b else m for flag, m in zip(flags, (a, b), strict=True)
+    )
+    return tf.reduce_sum(tf.expand_dims(a, -1) * tf.expand_dims(b, -3), -2)
 
 
 def _segments(reduce: Callable[..., tf.Tensor], attrs: Any, x: tf.Tensor, ids: Any) -> tf.Tensor:
@@ -64,6 +67,7 @@ def _segments(reduce: Callable[..., tf.Tensor], attrs: Any, x: tf.Tensor, ids: A
 
 
 EXPANSIONS: dict[str, Expansion] = {
+    "BatchMatMulV2": _integer_product,
     "Cumprod": functools.partial(_scan, tf.multiply, 1),
     "CumulativeLogsumexp": functools.partial(_scan, _add_logarithms, tf.float32.min),
     "EuclideanNorm": lambda attrs, x, axes: tf.sqrt(tf.reduce_sum(x * x, axes, attrs["keep_dims"].b)),
