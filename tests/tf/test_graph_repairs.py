@@ -95,12 +95,21 @@ def exported(tmp_path, *augmentation):
 def test_augmentation_that_an_export_left_on_is_removed(imported, noise, tmp_path):
     layers = keras.layers
     first = keras.Sequential([layers.RandomFlip(), layers.RandomRotation(0.2, name="turn")])
-    model, path = exported(tmp_path, first, layers.Rescaling(2), layers.RandomContrast(0.3))
+    model, path = exported(tmp_path, first, layers.Rescaling(2), layers.RandomContrast(0.3, name="vary"))
     result, x = imported(path), noise(2, 6, 6, 3)
     result.assert_gives({"x": x}, {"output_0": model(x, training=False)})
     assert result.interface.repairs == ("augmentation",)
     assert (result.interface.state, result.interface.unchecked) == ((), None)
     assert "random" in imported(path, off=["augmentation"]).interface.unchecked
+
+
+def test_noise_that_was_asked_for_is_not_taken_for_augmentation(imported, tmp_path):
+    model = functional(keras, (6, 6, 3), lambda x: keras.layers.GaussianNoise(1.0)(x, training=True))
+    archive = keras.export.ExportArchive()
+    archive.track(model)
+    archive.add_endpoint("serve", lambda x: model(x, training=True), [tf.TensorSpec([None, 6, 6, 3])])
+    archive.write_out(tmp_path / "exported", verbose=False)
+    assert "random" in imported(tmp_path / "exported").interface.unchecked
 
 
 def test_augmentation_that_cannot_be_removed_is_named(refused, tmp_path):

@@ -322,3 +322,11 @@ def test_the_seed_of_an_rnns_dropout_is_no_state(saved, imported, noise):
     result.assert_gives({"x": x}, {"y": model(x)})
     first, second = (freeze(imported(path, off=["idle_seed"]).folder).variables[0].value for _ in range(2))
     assert first.tolist() == second.tolist()
+
+
+def test_a_keras_file_of_a_label_keeps_every_need():
+    stage = ImportModel(format=ImportModel.suffixes[".keras"]).with_needs(
+        {"no_loops": True, "float32": True}, None
+    )
+    assert stage.no_loops
+    assert stage.float32

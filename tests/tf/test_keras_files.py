@@ -1,9 +1,6 @@
 """Keras files that Keras itself does not load, or loads wrongly."""
 
 import json
-import os
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -19,21 +16,6 @@ from modelbuild_tf.sources.keras import file as keras_file
 FIXTURES = Path(__file__).parent / "fixtures"
 
 
-@pytest.fixture
-def written_with(installed_apart, tmp_path):
-    """Run a script of `fixtures` with these packages before the installed ones."""
-
-    def write(script, *requirements):
-        python = installed_apart("keras", "--no-deps", *requirements)
-        (packages,) = python.parent.parent.glob("lib/*/site-packages")
-        command = [sys.executable, FIXTURES / script, tmp_path]
-        done = subprocess.run(command, env={**os.environ, "PYTHONPATH": str(packages)}, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode()
-        return tmp_path
-
-    return write
-
-
 def assert_answers(result, x, y):
     (name,), (output,) = result.inputs, result.outputs
     result.assert_gives({name: x}, {output: y})
@@ -44,9 +26,9 @@ def functional(shape, call, keras=keras, **settings):
     return keras.Model(x, call(x))
 
 
-@pytest.mark.parametrize("version", ["3.0.5", "3.4.1"])
-def test_files_of_early_keras_3_give_their_answers(version, written_with, imported):
-    answers = sorted(written_with("old_keras.py", f"keras=={version}", "dm-tree", "attrs").glob("*.npz"))
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("keras-*")), ids=lambda folder: folder.name)
+def test_files_of_early_keras_3_give_their_answers(folder, imported):
+    answers = sorted(folder.glob("*.npz"))
     repairs = set()
     for path in answers:
         assert_answers(result := imported(path.with_suffix("")), **np.load(path))
@@ -54,14 +36,17 @@ def test_files_of_early_keras_3_give_their_answers(version, written_with, import
     assert (len(answers), repairs) == (5, {"old_keras3", "keras3_hdf5"})
 
 
-def test_tfmots_wrappers_give_tfmots_answers(written_with, imported):
-    folder = written_with("optimized.py", "tensorflow-model-optimization==0.8.1", "dm-tree", "attrs")
+def test_tfmots_wrappers_give_tfmots_answers(imported):
+    folder = FIXTURES / "tfmot-0.8.1"
     for name in ("aware.h5", "aware.keras", "four_bits.h5", "pruned.h5", "pruned.keras"):
         result = imported(folder / name)
         assert_answers(result, **np.load(folder / f"{name}.npz"))
         assert "tfmot_wrappers" in result.interface.repairs
         assert ("FakeQuantWithMinMaxVars" in result.ops) != name.startswith("pruned")
         assert not result.interface.state
+    result = imported(folder / "pruned_saved_model")
+    assert_answers(result, **np.load(folder / "pruned_saved_model.npz"))
+    assert (result.interface.repairs, result.interface.state) == (("pruning_masks",), ())
 
 
 @pytest.mark.parametrize(

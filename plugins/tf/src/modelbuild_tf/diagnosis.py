@@ -23,9 +23,9 @@ _TF1_CHECKPOINT = (
     "unsupported_format",
 )
 _ONE_FILE = ("is only one file of a SavedModel", "name the folder that holds it", "wrong_folder")
-_PYTORCH = (
-    "is a PyTorch file or another pickle, which no importer reads",
-    "export it to StableHLO or TFLite with PyTorch's tools, and name that file",
+_PICKLE = (
+    "is a pickle, which is never loaded because it can run code",
+    "save the model in its framework's own format, such as `.keras` or `.pt2`",
     "unsupported_format",
 )
 #: By a pattern for the first bytes: what the file is, the fix, and the error's code.
@@ -42,9 +42,8 @@ _KINDS: dict[bytes, tuple[str, str, str]] = {
         "unsupported_format",
     ),
     rb"\x08\x01\x12%b[\x0a\x12]|saved_model_schema_version" % LENGTH: _ONE_FILE,
-    rb"\x80[\x02-\x05]": _PYTORCH,
+    rb"\x80[\x02-\x05]": _PICKLE,
     rb"\x0a%b(\x0a\x00)?\x12%b\x0a|model_checkpoint_path" % (LENGTH, LENGTH): _CHECKPOINT,
-    rb'.{4}\x00{4}\{"': ("is a safetensors file: weights with no architecture", _EXPORT, "weights_only"),
     rb'\s*\{\s*"(format|modelTopology)"': (
         "is a TensorFlow.js model, which no importer reads",
         "name the Keras file or SavedModel that it came from",
@@ -85,8 +84,6 @@ def damaged(path: Path | str, reason: str) -> BuildError:
 def _archive_kind(names: list[str] | None) -> tuple[str, str, str]:
     if names is None:
         return "is a truncated or damaged archive", "copy or download it again", "truncated_source"
-    if any(name.endswith("data.pkl") for name in names):
-        return _PYTORCH
     if all(name.endswith(".npy") for name in names):
         return "holds NumPy arrays, with no architecture", _EXPORT, "weights_only"
     return "is a zip archive, not a model", _UNPACK, "unsupported_format"

@@ -21,7 +21,7 @@ from modelbuild_tf.repairs import GRAPH_REPAIRS, KERAS_REPAIRS
 _SUFFIXES = {
     **dict.fromkeys((".keras", ".h5", ".hdf5"), KERAS),
     **dict.fromkeys((".pb", ".pbtxt"), GRAPH_DEF),
-    **dict.fromkeys((".savedmodel", ".saved_model"), SAVED_MODEL),
+    **dict.fromkeys(("", ".savedmodel", ".saved_model"), SAVED_MODEL),
 }
 #: Errors of a sound file, which only lacks something that its target can give.
 _MENDED_BY_KEYS = (

@@ -26,6 +26,7 @@ from modelbuild_tf.repairs.idle_dropout import IdleDropout
 from modelbuild_tf.repairs.idle_seed import IdleSeed
 from modelbuild_tf.repairs.int8_matmul import Int8MatMul
 from modelbuild_tf.repairs.mixed_float16 import MixedFloat16
+from modelbuild_tf.repairs.pruning_masks import PruningMasks
 from modelbuild_tf.repairs.static_batch import StaticBatch
 from modelbuild_tf.repairs.tf1_variables import Tf1Variables
 from modelbuild_tf.repairs.training_batch_norm import TrainingBatchNorm
@@ -53,8 +54,12 @@ def import_source(
     _tidy(program)
     source_precision = precision(program.nodes())
     embed_assets(program, source)
-    for repair in (Augmentation(), IdleDropout(), IdleSeed(), ChannelsFirst(), TrainingBatchNorm()):
-        repairs.apply(repair, program)
+    repairs.apply(Augmentation(), program)
+    repairs.apply(PruningMasks(), program)
+    repairs.apply(IdleDropout(), program)
+    repairs.apply(IdleSeed(), program)
+    repairs.apply(ChannelsFirst(), program)
+    repairs.apply(TrainingBatchNorm(), program)
     if needs.float32:
         repairs.apply(Int8MatMul(), program)
         repairs.apply(MixedFloat16(source_precision), program)

@@ -22,7 +22,7 @@ from modelbuild_tf.private import keras3_backend
 #: Other spellings of a name's start, applied in order.
 _SPELLINGS = {
     r"tensorflow(\.python(?=\.keras))?": "tf",
-    r"tf\.compat\.v2": "tf",
+    r"tf\.compat\.v2|ktf|K\.tf": "tf",
     r"(tf(\.compat\.v1)?\.|tf_)keras": "keras",
     r"K|KB|backend|keras_backend": "keras.backend",
     r"ops|kops|keras_ops": "keras.ops",

@@ -88,7 +88,7 @@ def _unmarked(value: Any) -> Any:
         return value
     settings = value.get("config") or {}
     if value["class_name"] == "__tuple__":
-        items = value.get("items", settings.get("value") if isinstance(settings, dict) else settings)
+        items = value.get("items") or (settings.get("value", ()) if isinstance(settings, dict) else settings)
         return tuple(map(_unmarked, items))
     if value["class_name"] in ("__numpy__", "__tensor__"):
         return np.array(settings["value"], settings["dtype"])

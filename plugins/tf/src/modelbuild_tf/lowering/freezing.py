@@ -10,9 +10,15 @@ from modelbuild_tf.graph import Graph, Node, Value, constant
 from modelbuild_tf.graph.ops import LOOPS, VARIABLE_READS, operands
 
 
+def writes(graph: Graph) -> list[tuple[Node | None, Node]]:
+    """Each use of a variable's handle but a read, as `_uses` gives it."""
+    return [
+        (user, variable) for user, variable in _uses(graph, {}) if not user or user.op not in VARIABLE_READS
+    ]
+
+
 def written_variables(graph: Graph) -> set[Node]:
-    """A variable counts as written if its handle goes anywhere but to a read."""
-    return {variable for user, variable in _uses(graph, {}) if user is None or user.op not in VARIABLE_READS}
+    return {variable for _, variable in writes(graph)}
 
 
 def freeze_reads(graph: Graph, constants: Mapping[Node, Node]) -> None:

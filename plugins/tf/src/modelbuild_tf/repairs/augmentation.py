@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from modelbuild import BuildError
 from modelbuild_formats import Repair, listed
-from modelbuild_tf.graph import Graph, Node, Value
+from modelbuild_tf.graph import Graph, Node, Value, with_inputs
 from modelbuild_tf.graph.ops import has_effect, is_random
 from modelbuild_tf.lowering.shapes import infer_shapes
 from modelbuild_tf.lowering.simplification import simplify
@@ -26,8 +26,7 @@ _DEFAULT_NAME = re.compile(
     r"|erasing|flip|gaussian_blur|grayscale|height|hue|invert|perspective|posterization|rotation|saturation"
     r"|sharpness|shear|translation|width|zoom))(_\d+)*/"
 )
-#: A layer that draws random numbers and has one of these is an augmentation, whatever its name.
-_TELLING_OPS = ("ReverseV2", "ImageProjectiveTransformV3")
+_LEARNED = re.compile(r"Conv|MatMul|Einsum")
 
 
 @dataclass(frozen=True)
@@ -70,25 +69,33 @@ class Augmentation(Repair[Program, _Layer]):
 
 
 def _scopes(graph: Graph) -> list[str]:
-    nodes = graph.nodes()
-    draws = [
-        node.name
-        for node in nodes
-        if any(map(is_random, [node, *(n for g in node.graphs for n in g.walk())]))
-    ]
-    scopes = [found[0] for name in draws if (found := _DEFAULT_NAME.match(name))]
-    # A Keras 3 layer advances its seed directly under its own name.
-    for node in nodes if draws else ():
+    draws = [node for node in graph.nodes() if _draws(node)]
+    scopes = [found[0] for node in draws if (found := _DEFAULT_NAME.match(node.name))]
+    # A Keras 3 layer of any name advances its seed directly under that name.
+    for node in graph.nodes() if draws else ():
         if node.op == "AssignVariableOp" and "seed_generator_state" in node.inputs[0].node.name:
             scope = node.name.rpartition("/")[0] + "/"
-            is_telling = any(each.op in _TELLING_OPS and each.name.startswith(scope) for each in nodes)
-            scopes += [scope] * ((is_telling or "augment" in scope.lower()) and scope.count("/") > 1)
+            if scope.count("/") > 1 and ("augment" in scope.lower() or _varies_images(_Layer(graph, scope))):
+                scopes.append(scope)
     distinct = dict.fromkeys(scopes)
-    return [
-        scope
-        for scope in distinct
-        if not any(scope != other and scope.startswith(other) for other in distinct)
-    ]
+    return [scope for scope in distinct if not any(map(scope.startswith, distinct.keys() - {scope}))]
+
+
+def _draws(node: Node) -> bool:
+    return is_random(node) or any(is_random(inner) for body in node.graphs for inner in body.walk())
+
+
+def _varies_images(layer: _Layer) -> bool:
+    """Whether it draws a few numbers for each image, before any weights. Dropout and noise draw many."""
+    nodes = layer.nodes()
+    shapes = [node.output.shape for node in nodes if is_random(node)]
+    is_per_image = all(shape.rank is not None and (shape[1:].num_elements() or 3) <= 2 for shape in shapes)
+    has_images = any(value.shape.rank == 4 for node in nodes for value in node.inputs)
+    return (
+        is_per_image
+        and has_images
+        and not any(_LEARNED.search(node.op) for node in with_inputs(nodes) if node not in nodes)
+    )
 
 
 def _bypass(layer: _Layer) -> bool:

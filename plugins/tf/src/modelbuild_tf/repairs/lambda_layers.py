@@ -51,7 +51,7 @@ class SavedFunction:
         value = self.settings[self.key]
         if isinstance(value, dict) and value.get("class_name") == "function":
             return str(value.get("module")), str(value["config"])
-        return str(self.settings.get(_MODULE_KEYS.get(self.key))), value if isinstance(value, str) else ""
+        return str(self.settings.get(_MODULE_KEYS.get(self.key, ""))), value if isinstance(value, str) else ""
 
     def replace(self, function: Callable[..., Any], file: KerasFile) -> None:
         name = f"modelbuild_function_{len(file.objects)}"

@@ -55,8 +55,8 @@ class TfmotWrappers(Repair[KerasFile, Entry]):
                 new.update(_quantizers(old["quantize_config"], old["layer"]["config"]))
             layer.update({"module": None, "registered_name": kind} if "module" in layer else {})
             file.objects[kind] = getattr(classes, kind)
-        kept = "masks" if layers[-1]["class_name"] == "PruneLowMagnitude" else "learned ranges"
-        return f"read {counted(len(layers), 'layer')} of the Model Optimization toolkit, with their {kept}"
+        parts = "masks" if layers[-1]["class_name"] == "PruneLowMagnitude" else "learned ranges"
+        return f"read {counted(len(layers), 'layer')} of the Model Optimization toolkit, with their {parts}"
 
 
 def _quantizers(scheme: Entry, inner: dict[str, Any]) -> dict[str, Any]:

@@ -41,8 +41,10 @@ def load_model(path: Path, options: SourceOptions, repairs: Repairs, scratch: Pa
     given = {name: custom_code.load_against(keras, code) for name, code in options.lambdas.items()}
     use_given_functions(file, given)
     vocabularies.supply(file, options.vocabularies)
-    for repair in (LambdaLayers(), TfmotWrappers(), Keras3Hdf5(), OldKeras3()):
-        repairs.apply(repair, file)
+    repairs.apply(LambdaLayers(), file)
+    repairs.apply(TfmotWrappers(), file)
+    repairs.apply(Keras3Hdf5(), file)
+    repairs.apply(OldKeras3(), file)
     repairs.apply(WindowsPaths(scratch / "with_slashes.keras"), file)
     custom_code.refuse_foreign_code(file, keras)
 

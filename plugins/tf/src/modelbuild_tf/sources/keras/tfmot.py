@@ -104,7 +104,11 @@ class QuantizeWrapper(QuantizeAnnotate):
     ) -> None:
         super().__init__(layer, **settings)
         # A closure keeps these from Keras, which would track them as parts of the layer.
-        self._quantizers = lambda: (weight_quantizers, activation_quantizers, output_quantizer)
+        self._quantizers: Callable[[], Any] = lambda: (
+            weight_quantizers,
+            activation_quantizers,
+            output_quantizer,
+        )
 
     def build(self, shape: Any) -> None:
         super().build(shape)
@@ -116,7 +120,9 @@ class QuantizeWrapper(QuantizeAnnotate):
             rounded[name] = functools.partial(
                 Quantizer(**quantizer).build(self, name, weight.shape[-1]), weight
             )
-        self._rounded_weights = lambda: {name: compute() for name, compute in rounded.items()}
+        self._rounded_weights: Callable[[], Any] = lambda: {
+            name: compute() for name, compute in rounded.items()
+        }
         for name, quantizer in of_activations.items():
             setattr(self.layer, name, self._rounding(getattr(self.layer, name), Quantizer(**quantizer)))
         self._round_output = Quantizer(**of_output).build(self, "output") if of_output else lambda y: y
@@ -162,7 +168,9 @@ class PruneLowMagnitude(QuantizeAnnotate):
             )
             self.add_weight("threshold", (), initializer="zeros", trainable=False)
         _add_step(self, "pruning_step", tf.int64)
-        self._apply_masks = lambda: [weight.assign(weight * mask) for weight, mask in masked]
+        self._apply_masks: Callable[[], Any] = lambda: [
+            weight.assign(weight * mask) for weight, mask in masked
+        ]
 
     def call(self, inputs: Any, training: bool | None = None, **arguments: Any) -> Any:
         with tf.init_scope():  # While tracing, so that the model itself writes nothing.
