@@ -53,7 +53,8 @@ def convert(
     frozen = from_function(call, specs, Needs(), repairs)
     precision = "float32" if is_narrowed and interface.precision == "float64" else interface.precision
     made = (*interface.repairs, *frozen.interface.repairs)
-    return replace(frozen, interface=replace(frozen.interface, precision=precision, repairs=made))
+    facts = replace(frozen.interface, precision=precision, quantization=interface.quantization, repairs=made)
+    return replace(frozen, interface=facts)
 
 
 def _require_tensors(inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> None:

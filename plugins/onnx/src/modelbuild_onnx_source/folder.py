@@ -5,6 +5,7 @@ A variable of the state is an initializer, whose value after a call is the outpu
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from modelbuild_onnx_source import files, ports
 
 MODEL = "model.onnx"
 _FLOATS_COARSEST_FIRST = ("bfloat16", "float16", "float32", "float64")
+_ROUNDS = re.compile("(Dynamic)?QuantizeLinear|QLinear|QGemm")
 #: Smaller tensors may be shapes, which ONNX's tools do not look for in another file.
 _LEAST_EXTERNAL_BYTES = 1024
 
@@ -65,7 +67,13 @@ def _describe(
     variables = (Tensor(name, ports.type_name(x.dtype), x.shape.numpy()) for name, x in starts.items())
     computed = set(computed_types(model))
     precision = next((name for name in _FLOATS_COARSEST_FIRST if name in computed), "float32")
-    return Interface((signature,), state=tuple(variables), precision=precision, repairs=tuple(repairs))
+    # Any rounding to integers can go the other way on another runtime, and the check must know.
+    is_rounded = any(
+        _ROUNDS.match(node.op_type) and _stored(node.inputs[0]) is None for node in files.nodes(model)
+    )
+    return Interface(
+        (signature,), tuple(variables), precision, "int8" if is_rounded else None, repairs=tuple(repairs)
+    )
 
 
 def computed_types(model: ir.Model) -> Iterator[str]:

@@ -22,7 +22,6 @@ from modelbuild_tf import ENVIRONMENT, GRAPH_REPAIRS, InputSpec, Needs
 @dataclass(frozen=True)
 class _ReadsSource(Stage):
     requires = ("onnx", "onnx-ir", "onnxruntime")
-    preload = ("onnx_ir",)
 
     inputs: Mapping[str, InputSpec] = option({}, "Shapes and constant values of inputs, by name.")
     outputs: tuple[str, ...] = option((), "The outputs to keep, in order. Any tensor's name will do.")
@@ -36,6 +35,7 @@ class ImportOnnx(_ReadsSource, Importer):
     name = "onnx_source.import"
     produces = "onnx.model"
     writes = ("model.onnx", "interface.json")
+    preload = ("onnx_ir",)
     formats = ("onnx",)
     suffixes = {".onnx": "onnx"}
 
@@ -59,7 +59,7 @@ class ImportOnnx(_ReadsSource, Importer):
 
 
 @dataclass(frozen=True)
-class RunOnnxSource(_ReadsSource, ModelRunner):  # type: ignore[override]
+class RunOnnxSource(_ReadsSource, ModelRunner):
     """Run the user's file on onnxruntime, for the results that an artifact must match."""
 
     name = "onnx_source.run"

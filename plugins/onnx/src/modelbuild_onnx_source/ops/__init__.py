@@ -14,19 +14,23 @@ from modelbuild_onnx_source.ops import (
     matrices,
     microsoft,
     normalization,
+    padding,
     pooling,
     quantization,
     recurrent,
     reductions,
     resizing,
+    sampling,
     sequences,
     shapes,
     signals,
+    slicing,
     sources,
 )
 
 #: In the order of the docs.
 FAMILIES = (
-    arithmetic, activations, reductions, matrices, shapes, indexing, sources, convolution, pooling,
-    normalization, resizing, detection, signals, recurrent, control_flow, sequences, quantization, microsoft,
+    arithmetic, activations, reductions, matrices, shapes, slicing, padding, indexing, sources, convolution,
+    pooling, normalization, resizing, sampling, detection, signals, recurrent, control_flow, sequences,
+    quantization, microsoft,
 )  # fmt: skip

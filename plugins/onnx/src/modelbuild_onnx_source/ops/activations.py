@@ -29,7 +29,7 @@ def leaky_relu(x: Value, *, alpha: float = 0.01) -> Value:
 def prelu(x: Value, slope: Value) -> Value:
     if slope.number is not None and x.dtype.is_floating:
         return leaky_relu(x, alpha=slope.number)
-    if not slope.is_constant or not x.dtype.is_floating:
+    if not slope.is_constant or not x.dtype.is_floating or x.rank > 4:
         return arithmetic(lambda tensor, factor: tf.where(tensor < 0, tensor * factor, tensor), x, slope)
     # The TFLite converter makes one op of this form, if the slope has every axis but the batch.
     negated = -slope.with_rank(x.rank).data.transpose(x.order)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -121,7 +121,7 @@ def reciprocal(x: Value) -> Value:
 
 @op("Pow")
 def power(x: Value, exponent: Value) -> Value:
-    number = exponent.number if exponent.rank <= x.rank else None
+    number: Any = exponent.number if exponent.rank <= x.rank else None
     if number == 2:
         return _square(x)
     if number in range(1, _LARGEST_UNROLLED_POWER + 1):
@@ -197,5 +197,5 @@ def bit_cast(x: Value, *, to: tf.DType) -> Value:
 
 
 @op("Identity")
-def identity(x: Value) -> Value:
+def identity(x: Any) -> Any:
     return x

@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild_onnx_source.ops.indexing import scattered
-from modelbuild_onnx_source.ops.resizing import interpolated
-from modelbuild_onnx_source.ops.shapes import concat, padded, pieces, sliced
+from modelbuild_onnx_source.ops.padding import padded
+from modelbuild_onnx_source.ops.sampling import interpolated
+from modelbuild_onnx_source.ops.slicing import concat, pieces, sliced
 from modelbuild_onnx_source.ops.windows import AutoPad, Window, as_image, as_signal, slide, widths, windows
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.refusals import Misfit, Unsupported
@@ -54,23 +55,29 @@ def _convolved(x: Value, weights: Value, bias: Value | None, axes: list[Window],
     if x.shape[1] != weights.shape[1] * group:
         raise Misfit(f"has weights for {weights.shape[1] * group} channels, but the input {list(x.shape)}")
     padding = "SAME" if all(window.is_same for window in axes) else "VALID"
-    x = (
-        x
-        if padding == "SAME"
-        else padded(Value(x.tensor(order := channels_last(x.rank)), order, x.shape), widths(axes))
-    )
+    if padding == "VALID":
+        x = padded(x.in_order(channels_last(x.rank)), widths(axes))
     strides, dilations = [window.stride for window in axes], [window.dilation for window in axes]
     if len(axes) == 3:
-        return _biased(_volumes(x, _spread(weights, dilations), strides, padding, group), bias)
-    if group > 1 and weights.shape[1] == 1 and strides[0] == strides[1] and max(dilations) == 1:
-        filters = weights.reshaped([group, weights.shape[0] // group, *weights.shape[2:]]).tensor(
-            [2, 3, 0, 1]
+        result = _volumes(x, _spread(weights, dilations), strides, padding, group)
+    elif group > 1 and weights.shape[1] == 1 and _suits_depthwise(axes):
+        by_channel = weights.reshaped([group, weights.shape[0] // group, *weights.shape[2:]])
+        filters = by_channel.tensor([2, 3, 0, 1])
+        result = slide(
+            lambda t: tf.nn.depthwise_conv2d(t, filters, [1, *strides, 1], padding, None, dilations), x
         )
-        return _biased(
-            slide(lambda t: tf.nn.depthwise_conv2d(t, filters, [1, *strides, 1], padding), x), bias
-        )
-    filters = weights.tensor([2, 3, 1, 0])
-    return _biased(slide(lambda t: tf.nn.conv2d(t, filters, strides, padding, dilations=dilations), x), bias)
+    else:
+        filters = weights.tensor([2, 3, 1, 0])
+        result = slide(lambda t: tf.nn.conv2d(t, filters, strides, padding, dilations=dilations), x)
+    return _biased(result, bias)
+
+
+def _suits_depthwise(axes: list[Window]) -> bool:
+    """TensorFlow dilates it by rearranging the image, which TFLite undoes only if it knows the size."""
+    height, width = axes
+    if height.dilation == width.dilation == 1:
+        return height.stride == width.stride
+    return height.stride == width.stride == 1 and sizes.is_static([height.length, width.length])
 
 
 def _volumes(x: Value, weights: Value, strides: list[int], padding: str, group: int) -> Value:
@@ -94,16 +101,12 @@ def _spread(x: Value, factors: Sequence[int]) -> Value:
     """Put zeros between the elements along each axis after the channels."""
     with sizes.ahead_of_time(x.data):
         for axis, factor in enumerate(factors, 2):
-            if factor > 1 and (length := x.shape[axis]) != 1:
-                first, last = x.shape[:axis], x.shape[axis + 1 :]
-                rows = x.tensor(order := channels_last(x.rank))
-                place = order.index(axis)
-                outer = sizes.product([x.shape[each] for each in order[: place + 1]])
-                inner = sizes.product([x.shape[each] for each in order[place + 1 :]])
-                rows = tf.reshape(rows, sizes.vector([outer, 1, inner]))
-                shape = [*first, length * factor, *last]
+            if factor > 1 and x.shape[axis] != 1:
+                stored, end = [x.shape[each] for each in x.order], x.place(axis) + 1
+                rows = tf.reshape(x.stored, sizes.vector([-1, 1, sizes.product(stored[end:])]))
                 spread = tf.pad(rows, [[0, 0], [0, factor - 1], [0, 0]])
-                x = Value(tf.reshape(spread, sizes.vector([shape[each] for each in order])), order, shape)
+                shape = [dim * factor if each == axis else dim for each, dim in enumerate(x.shape)]
+                x = Value(tf.reshape(spread, sizes.vector([shape[each] for each in x.order])), x.order, shape)
                 x = sliced(x, {axis: slice(1 - factor)})
         return x
 
@@ -123,7 +126,7 @@ def conv_transpose(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Value:
-    declared = "NOTSET" if auto_pad == "NOTSET" else "VALID"
+    declared: AutoPad = "NOTSET" if auto_pad == "NOTSET" else "VALID"
     axes = windows(x, _kernel(weights, kernel_shape), strides, dilations, pads, declared)
     crops = []
     for index, window in enumerate(axes):
@@ -134,6 +137,8 @@ def conv_transpose(
             if output_shape:
                 (length,) = sizes.static([window.length], "its input's size, to use `output_shape`,")
                 total += length * window.stride - output_shape[index - len(axes)]
+            else:
+                total = max(total, 0)
             before = max(total // 2 if auto_pad == "SAME_UPPER" else total - total // 2, 0)
             after = total - before
         crops.append((before, after - extra))
@@ -192,7 +197,7 @@ def _as_convolution(
     margins = [
         (w.reach - 1 - before, w.reach - 1 - after) for w, (before, after) in zip(axes, crops, strict=True)
     ]
-    x = _spread(x, [window.stride for window in axes])
+    x = _spread(x.in_order(channels_last(x.rank)), [window.stride for window in axes])
     full = [
         Window(length, window.kernel, 1, window.dilation, max(before, 0), max(after, 0))
         for length, window, (before, after) in zip(x.shape[2:], axes, margins, strict=True)

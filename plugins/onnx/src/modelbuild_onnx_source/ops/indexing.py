@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild_onnx_source.ops.arithmetic import arithmetic
-from modelbuild_onnx_source.ops.shapes import broadcast_to, concat, sliced
+from modelbuild_onnx_source.ops.shapes import broadcast_to
+from modelbuild_onnx_source.ops.slicing import concat, sliced
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.sizes import Dim
 from modelbuild_onnx_source.translation.table import op
@@ -43,7 +44,7 @@ def gather(x: Value, indices: Value, *, axis: int = 0) -> Value:
     shape = [*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]]
     if indices.number is not None and x.is_tensor:
         return sliced(x, {axis: slice(indices.number, indices.number + 1 or None)}).reshaped(shape)
-    order = []
+    order: list[int] = []
     for each in x.order:
         order += (
             range(axis, axis + indices.rank) if each == axis else [each + (indices.rank - 1) * (each > axis)]

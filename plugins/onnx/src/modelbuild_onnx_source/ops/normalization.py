@@ -7,8 +7,9 @@ from typing import Literal
 
 import tensorflow as tf
 
+from modelbuild_onnx_source.ops.padding import padded
 from modelbuild_onnx_source.ops.reductions import reduce
-from modelbuild_onnx_source.ops.shapes import padded, sliced
+from modelbuild_onnx_source.ops.slicing import sliced
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.table import op
 from modelbuild_onnx_source.translation.values import Value, channels_last, elementwise

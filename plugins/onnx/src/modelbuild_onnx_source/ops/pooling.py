@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from modelbuild_onnx_source.ops.arithmetic import widened
 from modelbuild_onnx_source.ops.indexing import scattered
+from modelbuild_onnx_source.ops.padding import padded
 from modelbuild_onnx_source.ops.reductions import reduce
-from modelbuild_onnx_source.ops.shapes import padded, sliced
+from modelbuild_onnx_source.ops.slicing import sliced
 from modelbuild_onnx_source.ops.windows import AutoPad, Window, as_image, as_signal, slide, widths, windows
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.refusals import Unsupported
@@ -74,10 +75,6 @@ def _has_kernel(x: Value, axes: Sequence[Window]) -> bool:
     return len(axes) <= 2 and x.dtype.is_floating and all(window.dilation == 1 for window in axes)
 
 
-def _channels_last(x: Value) -> Value:
-    return Value(x.tensor(channels_last(x.rank)), channels_last(x.rank), x.shape)
-
-
 @op("MaxPool", limits="its indices need a known image size")
 def max_pool(
     x: Value,
@@ -92,7 +89,7 @@ def max_pool(
     site: Site,
 ) -> tuple[Value, ...]:
     axes = _rounded_up(windows(x, kernel_shape, strides, dilations, pads, auto_pad), ceil_mode, auto_pad)
-    wide = widened(_channels_last(x))
+    wide = widened(x.in_order(channels_last(x.rank)))
     if _has_kernel(x, axes) and all(window.is_same for window in axes):
         greatest = _pooled(wide, axes, True, "SAME")
     else:
@@ -169,7 +166,7 @@ def average_pool(
     counted = widths(declared) if count_include_pad else dict.fromkeys(widths(axes), (0, 0))
     if _has_kernel(x, axes) and set(counted.values()) == {(0, 0)} and all(window.is_same for window in axes):
         return _pooled(x, axes, False, "SAME")
-    means = _pooled(padded(_channels_last(x), widths(axes)), axes, False)
+    means = _pooled(padded(x.in_order(channels_last(x.rank)), widths(axes)), axes, False)
     if counted == widths(axes):
         return means
     if count_include_pad and any(window.dilation > 1 for window in axes):

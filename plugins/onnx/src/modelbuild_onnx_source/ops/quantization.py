@@ -6,7 +6,7 @@ They are computed in float32, and round where the source does.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
@@ -47,7 +47,11 @@ def _centred(x: Value, zero: Value | None, axis: int, block_size: int = 0) -> Va
         return elementwise(tf.subtract, x, _spread(zero, x, axis, block_size))
 
 
-@op("DequantizeLinear", limits="types of under 8 bits and float8 only as constants")
+@op(
+    "DequantizeLinear",
+    "com.microsoft.DequantizeLinear",
+    limits="types of under 8 bits and float8 only as constants",
+)
 def dequantize_linear(
     x: Value,
     scale: Value,
@@ -63,7 +67,7 @@ def dequantize_linear(
     return result.cast(output_dtype or scale.dtype)
 
 
-@op("QuantizeLinear", limits="to integers")
+@op("QuantizeLinear", "com.microsoft.QuantizeLinear", limits="to integers")
 def quantize_linear(
     x: Value,
     scale: Value,
@@ -72,7 +76,7 @@ def quantize_linear(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: tf.DType | None = None,
-    precision: tf.DType | None = None,
+    precision: Literal[0, 1] = 0,
     saturate: int = 1,
 ) -> Value:
     name = zero.type_name if zero else output_dtype.name if output_dtype else "uint8"

@@ -13,7 +13,8 @@ from modelbuild_onnx_source.ops import activations as functions
 from modelbuild_onnx_source.ops.control_flow import item, reversed_along
 from modelbuild_onnx_source.ops.indexing import gather, reverse_sequence
 from modelbuild_onnx_source.ops.matrices import gemm, matmul
-from modelbuild_onnx_source.ops.shapes import concat, sliced, unsqueeze
+from modelbuild_onnx_source.ops.shapes import unsqueeze
+from modelbuild_onnx_source.ops.slicing import concat, sliced
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.looping import Turn, repeat
 from modelbuild_onnx_source.translation.refusals import Unsupported
@@ -23,17 +24,23 @@ from modelbuild_onnx_source.translation.values import Value, constant, elementwi
 Direction = Literal["forward", "reverse", "bidirectional"]
 Activation = Callable[[tf.Tensor], tf.Tensor]
 
+
+def _affine(x: Value, *, alpha: float = 1.0, beta: float = 0.0) -> Value:
+    return x.map(lambda tensor: tensor * alpha + beta)
+
+
+def _scaled_tanh(x: Value, *, alpha: float = 1.0, beta: float = 1.0) -> Value:
+    return x.map(lambda tensor: alpha * tf.tanh(tensor * beta))
+
+
 #: Each with the names of the numbers that it takes from `activation_alpha` and `activation_beta`.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Value], tuple[str, ...]]] = {
-    "affine": (lambda x, alpha=1.0, beta=0.0: x.map(lambda t: t * alpha + beta), ("alpha", "beta")),
+    "affine": (_affine, ("alpha", "beta")),
     "elu": (functions.elu, ("alpha",)),
     "hardsigmoid": (functions.hard_sigmoid, ("alpha", "beta")),
     "leakyrelu": (functions.leaky_relu, ("alpha",)),
     "relu": (functions.relu, ()),
-    "scaledtanh": (
-        lambda x, alpha=1.0, beta=1.0: x.map(lambda t: alpha * tf.tanh(t * beta)),
-        ("alpha", "beta"),
-    ),
+    "scaledtanh": (_scaled_tanh, ("alpha", "beta")),
     "sigmoid": (functions.sigmoid, ()),
     "softplus": (functions.softplus, ()),
     "softsign": (functions.softsign, ()),

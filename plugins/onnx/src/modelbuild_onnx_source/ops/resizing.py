@@ -1,9 +1,7 @@
-"""Resizing and sampling."""
+"""Resizing."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -11,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import tensorflow as tf
 
+from modelbuild_onnx_source.ops.filters import Taps, as_index, normalized, taps_around
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.refusals import Misfit, NotConstant
 from modelbuild_onnx_source.translation.sizes import Dim
@@ -23,12 +22,11 @@ Coordinates = Literal[
 ]  # fmt: skip
 Rounding = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
-#: Whole places along one axis, each with its share of the result.
-Taps = list[tuple[tf.Tensor, Any]]
-
+#: onnxruntime takes a place this near to the middle of two pixels for a tie.
+_TIE = 1e-6
 _ROUNDINGS = {
-    "round_prefer_floor": lambda x: tf.math.ceil(x - 0.5),
-    "round_prefer_ceil": lambda x: tf.floor(x + 0.5),
+    "round_prefer_floor": lambda x: tf.floor(x) + tf.cast(x - tf.floor(x) - 0.5 > _TIE, x.dtype),
+    "round_prefer_ceil": lambda x: tf.floor(x) + tf.cast(x - tf.floor(x) - 0.5 >= -_TIE, x.dtype),
     "floor": tf.floor,
     "ceil": tf.math.ceil,
 }
@@ -56,17 +54,19 @@ class _Axis:
             self.scale == int(self.scale) or (isinstance(self.old, int) and self.old * self.scale == self.new)
         )
 
+    @property
+    def may_collapse(self) -> bool:
+        """Whether several pixels may become one."""
+        grows = self.old == 1 or (self.scale is not None and self.scale >= 1)
+        return not grows and (self.new == 1 or not isinstance(self.new, int))
+
     def ratio(self) -> Any:
         return _real(self.new) / _real(self.old) if self.scale is None else self.scale
 
     def sources(self, mode: Coordinates) -> tf.Tensor:
         """Where each output lies in the input. In float32 and in onnxruntime's order, since ties matter."""
-        x, old, new, scale = (
-            tf.cast(tf.range(sizes.scalar(self.new)), tf.float32),
-            _real(self.old),
-            _real(self.new),
-            self.ratio(),
-        )
+        old, new, scale = _real(self.old), _real(self.new), self.ratio()
+        x = tf.cast(tf.range(sizes.scalar(self.new)), tf.float32)
         if mode == "asymmetric":
             return x / scale
         if mode == "tf_half_pixel_for_nn":
@@ -110,26 +110,25 @@ def resize(
         return result
     if mode == "nearest" and (result := _repeated(x, plans, coordinates, nearest_mode)):
         return result
-    result, outside = x if mode == "nearest" or x.dtype.is_floating else x.cast(tf.float32), []
+
+    def taps(plan: _Axis, sources: tf.Tensor, last: tf.Tensor) -> Taps:
+        if mode == "nearest":
+            return [(_ROUNDINGS[nearest_mode](sources), None)]
+        narrowing = _narrowing(plan) if antialias else 1.0
+        found = taps_around(sources, cubic_coeff_a if mode == "cubic" else None, narrowing)
+        return normalized(found, last if exclude_outside else None) if antialias or exclude_outside else found
+
+    result = x if mode == "nearest" or x.dtype.is_floating else x.cast(tf.float32)
+    outside = []
     for axis, plan in plans.items():
         along: list[Dim] = [plan.new, *[1] * (x.rank - axis - 1)]
         with sizes.ahead_of_time(plan.old, plan.new, plan.scale, plan.start, plan.end):
             sources, last = plan.sources(coordinates), _real(plan.old) - 1
             if is_cropped:
                 outside.append(Value((sources < 0) | (sources > last)).reshaped(along))
-            if mode == "nearest":
-                taps = [(_ROUNDINGS[nearest_mode](sources), None)]
-            else:
-                narrowing = _narrowing(plan) if antialias else 1.0
-                taps = _taps(sources, cubic_coeff_a if mode == "cubic" else None, narrowing)
-                taps = (
-                    _normalized(taps, last if exclude_outside else None)
-                    if antialias or exclude_outside
-                    else taps
-                )
             tables = [
-                (Value(_index(places, last)), None if share is None else Value(share))
-                for places, share in taps
+                (Value(as_index(places, last)), None if share is None else Value(share))
+                for places, share in taps(plan, sources, last)
             ]
         result = _mixed(result, axis, tables, along)
     for mask in outside:
@@ -155,9 +154,10 @@ def _plan(
     if wanted is not None and wanted.shape != (0,):
         news, factors = wanted.dims(), [None] * len(axes)
         if policy != "stretch":
-            pairs = zip(sizes.static(news, "`sizes`"), sizes.static(olds, "its input's size"), strict=True)
-            factor = (min if policy == "not_larger" else max)(np.float32(new / old) for new, old in pairs)
-            news, factors = [int(factor * old + 0.5) for old in olds], [factor] * len(axes)  # type: ignore[operator]
+            lengths = sizes.static(olds, "its input's size")
+            ratios = np.divide(sizes.static(news, "`sizes`"), lengths, dtype=np.float32)
+            factor = ratios.min() if policy == "not_larger" else ratios.max()
+            news, factors = [int(factor * length + 0.5) for length in lengths], [factor] * len(axes)
     elif scales is not None:
         factors = _numbers(scales)
         news = [_scaled(old, factor) for old, factor in zip(olds, factors, strict=True)]
@@ -203,10 +203,8 @@ def _resized(function: Any, x: Value, plans: list[_Axis], **options: bool) -> Va
 def _bilinear(x: Value, plans: dict[int, _Axis], mode: Coordinates) -> Value | None:
     if not (both := _as_images(x, plans)):
         return None
-    if mode == "pytorch_half_pixel" and all(
-        plan.old == 1 or plan.scale or (isinstance(plan.new, int) and plan.new > 1) for plan in both
-    ):
-        mode = "half_pixel" if all(plan.new != 1 or plan.old == 1 for plan in both) else mode
+    if mode == "pytorch_half_pixel" and not any(plan.may_collapse for plan in both):
+        mode = "half_pixel"
     if mode not in ("half_pixel", "align_corners", "asymmetric"):
         return None
     options = {"half_pixel_centers": mode == "half_pixel", "align_corners": mode == "align_corners"}
@@ -233,98 +231,9 @@ def _narrowing(plan: _Axis) -> float:
     return min(float(plan.ratio()), 1.0)
 
 
-def _taps(sources: tf.Tensor, cubic: float | None, narrowing: float = 1.0) -> Taps:
-    """The whole places around each source, and their shares. `cubic` is that filter's coefficient."""
-    radius, base = math.ceil((1 if cubic is None else 2) / narrowing), tf.floor(sources)
-    taps = []
-    for offset in range(1 - radius, radius + 1):
-        d = tf.abs(base + offset - sources) * narrowing
-        if cubic is None:
-            share = tf.maximum(1 - d, 0)
-        else:
-            near, far = ((cubic + 2) * d - (cubic + 3)) * d * d + 1, ((d - 5) * d + 8) * d * cubic - 4 * cubic
-            share = tf.where(d <= 1, near, tf.where(d < 2, far, tf.zeros([], d.dtype)))
-        taps.append((base + offset, share))
-    return taps
-
-
-def _inside(places: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
-    return tf.cast((places >= 0) & (places <= last), places.dtype)
-
-
-def _normalized(taps: Taps, last: tf.Tensor | None) -> Taps:
-    """Make the shares add up to 1. With `last`, places outside the input get none."""
-    shares = [share if last is None else share * _inside(places, last) for places, share in taps]
-    total = tf.add_n(shares)
-    return [(places, share / total) for (places, _), share in zip(taps, shares, strict=True)]
-
-
-def _index(places: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.minimum(tf.maximum(places, 0), last), tf.int32)
-
-
 def _mixed(x: Value, axis: int, tables: Sequence[tuple[Value, Value | None]], along: list[Dim]) -> Value:
     shape, terms = [*x.shape[:axis], along[0], *x.shape[axis + 1 :]], []
     for places, share in tables:
         term = Value(tf.gather(x.stored, places.tensor(), axis=x.place(axis)), x.order, shape)
         terms.append(elementwise(tf.multiply, term, share.cast(x.dtype).reshaped(along)) if share else term)
     return elementwise(lambda first, *others: sum(others, first), *terms)
-
-
-@op("GridSample")
-def grid_sample(
-    x: Value,
-    grid: Value,
-    *,
-    align_corners: int = 0,
-    mode: Literal["linear", "bilinear", "nearest", "cubic", "bicubic"] = "linear",
-    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
-) -> Value:
-    points = grid.cast(x.dtype).reshaped([x.shape[0], sizes.product(grid.shape[1:-1]), x.rank - 2])
-    per_axis = []
-    for length, position in zip(x.shape[2:], tf.unstack(points.tensor(), axis=-1)[::-1], strict=True):
-        last, margin = tf.cast(sizes.scalar(length - 1), x.dtype), 0.0 if align_corners else 0.5
-        sources = (position + 1) / 2 * last if align_corners else ((position + 1) * (last + 1) - 1) / 2
-        if mode == "nearest":
-            taps = [
-                (
-                    tf.round(_reflected(sources, last, margin) if padding_mode == "reflection" else sources),
-                    1.0,
-                )
-            ]
-        else:
-            taps = _taps(sources, -0.75 if "cubic" in mode else None)
-        if padding_mode == "reflection":
-            taps = [(_reflected(places, last, margin), share) for places, share in taps]
-        per_axis.append(taps)
-    return _sampled(x, per_axis, padding_mode == "zeros").reshaped([*x.shape[:2], *grid.shape[1:-1]])
-
-
-def interpolated(x: Value, places: Sequence[tf.Tensor]) -> Value:
-    """Read images at fractional places, each [batch, points], with zeros around them."""
-    return _sampled(x, [_taps(each, None) for each in places], is_zero_outside=True)
-
-
-def _sampled(x: Value, per_axis: Sequence[Taps], is_zero_outside: bool) -> Value:
-    """[batch, channels, points]. Each tap is [batch, points]."""
-    batch, channels, *image = x.shape
-    steps = []
-    for axis, taps in enumerate(per_axis):
-        last, stride = tf.cast(sizes.scalar(image[axis] - 1), x.dtype), sizes.product(image[axis + 1 :])
-        shares = [share * _inside(places, last) if is_zero_outside else share for places, share in taps]
-        rows = [_index(places, last) * sizes.scalar(stride) for places, _ in taps]
-        steps.append(list(zip(rows, shares, strict=True)))
-    pixels = tf.reshape(x.tensor(channels_last(x.rank)), sizes.vector([-1, channels]))
-    starts = tf.expand_dims(tf.range(sizes.scalar(batch)) * sizes.scalar(sizes.product(image)), 1)
-    terms = []
-    for corner in itertools.product(*steps):
-        share = tf.convert_to_tensor(math.prod(share for _, share in corner), x.dtype)
-        terms.append(tf.gather(pixels, sum((rows for rows, _ in corner), starts)) * tf.expand_dims(share, -1))
-    result = Value(sum(terms[1:], terms[0]), channels_last(3))
-    result.learn([batch, channels, None])
-    return result
-
-
-def _reflected(places: tf.Tensor, last: tf.Tensor, margin: float) -> tf.Tensor:
-    span = tf.maximum(last + 2 * margin, 1)
-    return span - tf.abs(tf.abs(places + margin) % (2 * span) - span) - margin

@@ -9,7 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_onnx_source.ops.shapes import concat, pieces, squeeze, unsqueeze
+from modelbuild_onnx_source.ops.shapes import squeeze, unsqueeze
+from modelbuild_onnx_source.ops.slicing import concat, pieces
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.refusals import Misfit
 from modelbuild_onnx_source.translation.table import Body, op

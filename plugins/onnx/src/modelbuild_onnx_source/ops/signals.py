@@ -6,7 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from modelbuild_onnx_source.ops.matrices import matmul
-from modelbuild_onnx_source.ops.shapes import padded, sliced
+from modelbuild_onnx_source.ops.padding import padded
+from modelbuild_onnx_source.ops.slicing import sliced
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.refusals import Misfit, Unsupported
 from modelbuild_onnx_source.translation.table import Site, op
@@ -91,7 +92,8 @@ def mel_weight_matrix(
     *,
     output_datatype: tf.DType = tf.float32,
 ) -> Value:
-    mels = np.linspace(*2595 * np.log10(1 + np.array([low, high]) / 700), bins + 2, endpoint=False)
+    first, last = 2595 * np.log10(1 + np.array([low, high]) / 700)
+    mels = np.linspace(first, last, bins + 2, endpoint=False)
     edges = (dft_length + 1) * 700 * (10 ** (mels / 2595) - 1) // sample_rate
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
     places = np.arange(dft_length // 2 + 1)[:, None]

@@ -58,7 +58,7 @@ def range_(start: Value, limit: Value, delta: Value, *, stash_type: int = 1) -> 
     if start.number == 0 and delta.number == 1 and not limit.is_tensor and not limit.is_constant:
         (count,) = limit.dims()
         if not sizes.may_be_negative(count):
-            return Value(tf.range(sizes.scalar(count)), shape=[count]).cast(tf.int64)
+            return Value(tf.range(sizes.scalar(count)), shape=[count]).cast(start.dtype)
     # TensorFlow's own refuses a range that is empty, and adds up its rounding errors.
     first, span, step = start.tensor(), limit.tensor() - start.tensor(), delta.tensor()
     if start.dtype.is_floating:

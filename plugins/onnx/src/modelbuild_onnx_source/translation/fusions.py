@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -33,6 +34,7 @@ _ACTIVATIONS: tuple[Callable[[Value], Value], ...] = (
 )
 _FAR = np.geomspace(8, 1e30, 32)
 _PROBES = Value(np.concatenate([-_FAR, np.linspace(-8, 8, 257), _FAR]).astype(np.float32))
+_TOLERANCE = 2e-6 * np.maximum(np.abs(_PROBES.data), 1)
 
 
 def activation(node: ir.Node, scope: Scope) -> Value | None:
@@ -49,15 +51,19 @@ def activation(node: ir.Node, scope: Scope) -> Value | None:
             continue
         known: dict[ir.Value | None, Any] = {None: None, root: _PROBES}
         for each in formula:
-            inputs = [known[value] if value in known else scope.values[value] for value in each.inputs]  # type: ignore[index]
+            inputs = [known[value] if value in known else scope.values[value] for value in each.inputs]
             (known[each.outputs[0]],) = scope.apply(each, inputs)
         found = known[node.outputs[0]].data.ravel()
         for candidate in _ACTIVATIONS:
-            with tf.init_scope():
-                expected = candidate(_PROBES).data
-            if np.allclose(found, expected, rtol=2e-6, atol=2e-6):
+            if (np.abs(found - _at_probes(candidate)) <= _TOLERANCE).all():
                 return candidate(x)
     return None
+
+
+@functools.cache
+def _at_probes(function: Callable[[Value], Value]) -> Any:
+    with tf.init_scope():
+        return function(_PROBES).data
 
 
 def _factors(node: ir.Node, scope: Scope, depth: int = 3) -> list[ir.Value]:

@@ -47,7 +47,7 @@ def repeat(step: Step, count: Dim | None, first: Turn, loops: Loops) -> list[Any
 def _unrolled(step: Step, count: Dim | None, turn: Turn) -> list[Any] | None:
     if isinstance(count, sizes.Size) or (count or 0) > _MOST_UNROLLED_TURNS:
         return None
-    taken = []
+    taken: list[Sequence[Value]] = []
     for index in range(_MOST_UNROLLED_TURNS + 1):
         if index == count or (turn.goes_on.is_constant and not turn.goes_on.number):
             stacks = [

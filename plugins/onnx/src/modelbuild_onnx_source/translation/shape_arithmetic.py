@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.sizes import Dim
@@ -82,10 +81,10 @@ def follow(
     if any(isinstance(dim, int) and abs(dim) > _LARGEST_OPERAND for array in operands for dim in array.flat):
         return None
     try:
-        result = Value.of_dims(np.frompyfunc(_ARITHMETIC[name], len(operands), 1)(*operands))
+        result = np.frompyfunc(_ARITHMETIC[name], len(operands), 1)(*operands)
     except _Undecided:
         return None
-    return (result.cast(tf.bool) if name == "Equal" else result,)
+    return (Value.of_dims(result, "bool" if name == "Equal" else given[0].type_name),)
 
 
 def _move(
@@ -100,4 +99,5 @@ def _move(
         elements += array.ravel().tolist()
     if not all(value is None or value.is_constant for value in numbered):
         return None
-    return tuple(Value.of_dims(np.array(elements, object)[result.data]) for result in run(numbered))
+    table, type_name = np.array(elements, object), inputs[moved[0]].type_name
+    return tuple(Value.of_dims(table[result.data], type_name) for result in run(numbered))

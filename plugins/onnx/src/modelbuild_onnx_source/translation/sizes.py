@@ -14,6 +14,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 import tensorflow as tf
 
 from modelbuild_onnx_source.translation.refusals import UnknownSize
@@ -133,7 +134,7 @@ def ahead_of_time(*needed: Any) -> AbstractContextManager[Any]:
 
     Wrap their results in `Value`, to use them after the block.
     """
-    is_known = not any(isinstance(each, Size) or tf.is_symbolic_tensor(each) for each in needed)
+    is_known = not any(map(_is_unknown, needed))
     return tf.init_scope() if is_known else nullcontext()
 
 
@@ -143,6 +144,11 @@ def static(dims: Iterable[Dim], what: str) -> list[int]:
     if not is_static(dims):
         raise UnknownSize(f"needs to know {what} ahead of time")
     return [dim for dim in dims if isinstance(dim, int)]
+
+
+def _is_unknown(data: Any) -> bool:
+    is_dims = isinstance(data, np.ndarray) and data.dtype == object
+    return is_dims or isinstance(data, Size) or bool(tf.is_symbolic_tensor(data))
 
 
 def _parts(dim: Dim) -> tuple[int, tuple[Symbol, ...]]:

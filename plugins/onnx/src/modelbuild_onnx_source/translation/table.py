@@ -71,6 +71,10 @@ class Op:
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.function, eval_str=True)
 
+    @property
+    def family(self) -> str:
+        return self.function.__module__
+
     def kinds(self, name: str) -> tuple[Any, ...]:
         annotation = self.signature.parameters[name].annotation
         is_union = typing.get_origin(annotation) in (types.UnionType, typing.Union)
@@ -101,12 +105,18 @@ class Op:
         for name, given in bound.arguments.items():
             if given is None and parameters[name].default is not inspect.Parameter.empty:
                 bound.arguments[name] = parameters[name].default
+            elif name not in attributes and self.kinds(name) == (Value,) and not _are_tensors(given):
+                raise Misfit(f"needs a tensor for `{name}`")
             elif isinstance(given, Value) and self.is_plain(name):
                 bound.arguments[name] = _numbers(name, given, self.kinds(name)[0])
             elif name in attributes and not isinstance(given, Value) and self.kinds(name)[0] is Value:
                 bound.arguments[name] = Value(np.asarray(given))
         results = self.function(*bound.args, **bound.kwargs)
         return tuple(map(_as_value, results if isinstance(results, tuple) else (results,)))
+
+
+def _are_tensors(given: Any) -> bool:
+    return all(isinstance(each, Value) for each in (given if isinstance(given, tuple) else [given]))
 
 
 def _numbers(name: str, value: Value, kind: Any) -> Any:

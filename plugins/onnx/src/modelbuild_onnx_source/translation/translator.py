@@ -21,7 +21,7 @@ from modelbuild_onnx_source.translation.table import Loops, Site
 from modelbuild_onnx_source.translation.values import Value
 from modelbuild_tf.toolkit import cause
 
-_TYPE_ATTRIBUTES = {"dtype", "output_datatype", "output_dtype", "precision", "to"}
+_TYPE_ATTRIBUTES = {"dtype", "output_datatype", "output_dtype", "to"}
 
 
 class _Refused(Exception):
@@ -107,7 +107,7 @@ class _Scope:
             self._look_inside(node)
         except Unsupported as reason:
             self._refuse(node, reason)
-        except (ValueError, TypeError, ZeroDivisionError, tf.errors.OpError) as error:
+        except (IndexError, TypeError, ValueError, ZeroDivisionError, tf.errors.OpError) as error:
             self._refuse(node, Misfit(f"cannot take {self._describe(node)}: {_cause(error)}"))
 
     def _fused(self, node: ir.Node) -> tuple[Value] | None:
@@ -205,9 +205,9 @@ class _Scope:
                 scope._look_inside(inner)
 
     def _refuse(self, node: ir.Node, reason: Unsupported) -> None:
-        place = (*self.callers, node)[0]
-        name = op_name(node) + (f", in {op_name(place)}," if self.callers else "")
-        self.translation.refusals.add(name, place.name or place.outputs[0].name or "", reason)
+        caller = (*self.callers, node)[0]
+        name = op_name(node) + (f", in {op_name(caller)}," if self.callers else "")
+        self.translation.refusals.add(name, _place(caller), reason)
 
     def _describe(self, node: ir.Node) -> str:
         values = [self.values.get(port) for port in node.inputs if port]
@@ -233,11 +233,13 @@ def _learn_shapes(
                 unsized[index].learn(shape)
 
 
+def _place(node: ir.Node) -> str:
+    return str(node.name or next((value.name for value in node.outputs if value.name), node.op_type))
+
+
 def _scope_name(node: ir.Node) -> str:
     """The node's name as TensorFlow allows it, so that layers are known by it in reports."""
-    return re.sub(r"[^A-Za-z0-9_./-]", "_", node.name or "").strip("_/-") or re.sub(
-        r"\W", "", "op" + node.op_type
-    )
+    return re.sub(r"[^A-Za-z0-9_./-]", "_", _place(node)).strip("_/-") or "node"
 
 
 def _used_outputs(node: ir.Node) -> int:

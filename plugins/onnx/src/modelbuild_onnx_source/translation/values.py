@@ -7,6 +7,7 @@ only where an op cannot take the order that it finds.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from modelbuild_onnx_source.translation.sizes import Dim, Size
 Order = tuple[int, ...]
 
 INT32 = np.iinfo(np.int32)
+_LARGEST_OWN_CONSTANT = 2**18
 
 
 def channels_last(rank: int) -> Order:
@@ -43,8 +45,9 @@ class Value:
         order = plain if order is None else tuple(order)
         if not tf.is_symbolic_tensor(data):
             data, order, shape = np.asarray(data).transpose(_inverse(order)), plain, None
-        #: A graph's tensor or an array. An array of objects holds dimensions, and stands for int64.
+        #: A graph's tensor or an array. An array of objects holds dimensions.
         self.data = data
+        self.type_name: str = "int64" if data.dtype.name == "object" else data.dtype.name
         #: For each axis of `data`, which of ONNX's axes it is.
         self.order = order
         #: In ONNX's order.
@@ -70,9 +73,11 @@ class Value:
             self.data.set_shape([dim if isinstance(dim, int) else None for dim in stored])
 
     @classmethod
-    def of_dims(cls, dims: Any) -> Value:
+    def of_dims(cls, dims: Any, type_name: str = "int64") -> Value:
         array = np.array(dims, object)
-        return cls(array.astype(np.int64) if sizes.is_static(array.flat) else array)
+        value = cls(array.astype(type_name) if sizes.is_static(array.flat) else array)
+        value.type_name = type_name
+        return value
 
     @property
     def rank(self) -> int:
@@ -85,10 +90,6 @@ class Value:
     @property
     def is_constant(self) -> bool:
         return not self.is_tensor and self.data.dtype != object
-
-    @property
-    def type_name(self) -> str:
-        return "int64" if self.data.dtype.name == "object" else str(self.data.dtype.name)
 
     @property
     def dtype(self) -> tf.DType:
@@ -155,10 +156,17 @@ class Value:
 
     def _arrange(self, order: Order) -> tf.Tensor:
         if self.is_constant:
-            return tf.constant(self.data.transpose(order), self.dtype)
+            # A graph copies its own constants several times over, but not weights that it captures.
+            is_captured = self.data.nbytes > _LARGEST_OWN_CONSTANT and _is_in_main_graph()
+            with tf.init_scope() if is_captured else contextlib.nullcontext():
+                return tf.constant(self.data.transpose(order), self.dtype)
         if not self.is_tensor:
-            items = [tf.cast(sizes.scalar(dim), tf.int64) if isinstance(dim, Size) else np.int64(dim)
-                     for dim in self.data.transpose(order).flat]  # fmt: skip
+            items = [
+                tf.cast(sizes.scalar(dim), self.dtype)
+                if isinstance(dim, Size)
+                else tf.constant(dim, self.dtype)
+                for dim in self.data.transpose(order).flat
+            ]
             return _reshape(tf.stack(items), [self.shape[axis] for axis in order])
         if self._long_axes(order) == self._long_axes(self.order):
             return _reshape(self.data, [self.shape[axis] for axis in order])
@@ -166,6 +174,10 @@ class Value:
 
     def _long_axes(self, order: Order) -> list[int]:
         return [axis for axis in order if self.shape[axis] != 1]
+
+    def in_order(self, order: Order) -> Value:
+        """The same value, stored in that order."""
+        return Value(self.tensor(order), order, self.shape)
 
     def like(self, stored: tf.Tensor) -> Value:
         """A result with the same axes and dimensions."""
@@ -187,11 +199,17 @@ class Value:
         if self.is_constant:
             with np.errstate(all="ignore"):
                 return Value(self.data.astype(dtype.as_numpy_dtype))
+        if not self.is_tensor and dtype in (tf.int32, tf.int64):
+            return Value.of_dims(self.data, dtype.name)
         return self.map(lambda x: tf.cast(x, dtype))
 
     def transposed(self, perm: Sequence[int]) -> Value:
         order = [list(perm).index(axis) for axis in self.order]
-        return Value(self.data, order, [self.shape[axis] for axis in perm])
+        return self._typed(Value(self.data, order, [self.shape[axis] for axis in perm]))
+
+    def _typed(self, moved: Value) -> Value:
+        moved.type_name = self.type_name
+        return moved
 
     def with_rank(self, rank: int) -> Value:
         """As broadcasting sees it."""
@@ -202,14 +220,18 @@ class Value:
         if tuple(shape) == self.shape:
             return self
         if not self.is_tensor and sizes.is_static(shape):
-            return Value(self.data.reshape(shape))
+            return self._typed(Value(self.data.reshape(shape)))
         source = self.origin or self
         blocks = _blocks(source.shape, shape)
         blocks.sort(key=lambda block: source.order.index(block[0][0]) if block[0] else 0)
         old = [axis for axes, _ in blocks for axis in axes]
         new = _with_short_axes([axis for _, axes in blocks for axis in axes], len(shape))
-        is_in_place = old == source._long_axes(source.order)
-        tensor = source.stored if is_in_place else source.tensor(_with_short_axes(old, source.rank))
+        if old == source._long_axes(source.order):
+            tensor = source.stored
+        elif len(shape) > 3 and tuple(new) == channels_last(len(shape)):
+            tensor = source.tensor(_with_short_axes(old, source.rank))
+        else:  # The data must move anyway, and only an image has a better order than ONNX's.
+            tensor, new = source.tensor(), list(range(len(shape)))
         result = Value(_reshape(tensor, [shape[axis] for axis in new]), new, shape)
         result.origin = source
         return result
@@ -243,6 +265,12 @@ def elementwise(function: Callable[..., tf.Tensor], *values: Value) -> Value:
     result = Value(function(*map(operand, values)), order)
     result.learn(_agreed(set(dims) - {1}) for dims in zip(*shapes, strict=True))
     return result
+
+
+def _is_in_main_graph() -> bool:
+    """A loop's body would take captured weights as operands, which no quantizer can see into."""
+    outer = getattr(tf.compat.v1.get_default_graph(), "outer_graph", None)
+    return outer is not None and not outer.building_function
 
 
 def _agreed(dims: set[Dim]) -> Dim | None:
