@@ -1,5 +1,4 @@
 import re
-import shutil
 import subprocess
 import sys
 
@@ -14,6 +13,7 @@ from modelbuild_formats import Interface
 from modelbuild_tflite.micro.kernels import RESOLVER_METHODS
 from modelbuild_tflite.stages import Export, Import, Run
 from modelbuild_tflite.toolkit import schema
+from tflite.consumers import Firmware, compile_with
 from tflite.models import Graph, artifact, dense, normal, quantized_relu, repairs, save, trace, verdict
 
 runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
@@ -32,8 +32,9 @@ int main() {
   static_assert(sizeof(InputXType) == 1 && kOpCount == 1 && kVariableCount == 0, "");
   Resolver resolver;
   if (!RegisterOps(resolver) || reinterpret_cast<uintptr_t>(kData) % 16) return 1;
-  printf("%s %zu %d %g %d ", kInputXName, kInputXElements, kInputXShape[1], kInputXScale, kInputXZeroPoint);
-  printf("%zu %g %zu\n", kOutputYIndex, kOutputYScale, kArenaSize);
+  printf("%s %zu %d %g ", kInputXName, kInputXElements, kInputXShape[1], double{kInputXScale});
+  printf("%d ", kInputXZeroPoint);
+  printf("%zu %g %zu\n", kOutputYIndex, double{kOutputYScale}, kArenaSize);
   return fwrite(kData, 1, kDataSize, stdout) != kDataSize;
 }
 """
@@ -83,15 +84,13 @@ def build(tmp_path_factory):
     }
     targets |= {name: {"source": name} for name in ("stateful", "two")}
     targets["embedding"] = {"source": "embedding.keras"}
-    workspace.targets(targets, defaults={"backend": "tflite", "options": {"runtime": "micro"}})
+    targets |= {name: {"source": "batched.tflite"} for name in ("a_b", "a-b", "模型", "модель")}
+    targets["odd_names"]["labels"] = workspace.write("labels.txt", 'é "*/ \\\n??/\n')
+    targets["tight"] = {"source": "batched.tflite", "check": {"max_arena": 64}}
+    defaults = {"backend": "tflite", "options": {"runtime": "micro"}}
+    workspace.targets(targets, defaults=defaults)
+    workspace.targets({"a_b": {"source": "../batched.tflite"}}, "other", defaults=defaults)
     return workspace.build("//...", "-k")
-
-
-def compile_with(source, *arguments):
-    if not (compiler := shutil.which("c++")):
-        pytest.skip("there is no C++ compiler")
-    flags = ["-std=c++11", "-Wall", "-Wextra", "-Werror", f"-I{source.parent}"]
-    subprocess.run([compiler, *flags, source, *arguments], check=True)
 
 
 def test_the_c_array_compiles_and_holds_the_artifact(build, tmp_path):
@@ -106,6 +105,33 @@ def test_the_c_array_compiles_and_holds_the_artifact(build, tmp_path):
 
 def test_any_names_become_valid_c(build):
     compile_with(artifact(build, "odd_names").with_suffix(".cc"), "-fsyntax-only")
+
+
+def test_targets_with_like_names_link_together_and_keep_their_short_namespaces(build, tmp_path):
+    labels = (":a_b", ":a-b", "//other:a_b", ":模型", ":модель")
+    sources = [path for label in labels for path in build.outputs(label) if path.suffix == ".cc"]
+    headers = [source.with_suffix(".h") for source in sources]
+    own = [re.search(r"namespace (\w+_model) \{", header.read_text())[1] for header in headers]
+    assert (own[0], len(set(own))) == ("a_b_model", 5)
+    includes = "".join(f'#include "{header}"\n' for header in headers)
+    uses = " + ".join(f"{namespace}::kData[4]" for namespace in own)
+    (tmp_path / "main.cc").write_text(f"{includes}int main() {{ return {uses} != 5 * 'T'; }}\n")
+    (tmp_path / "short.cc").write_text(
+        f'#include "{headers[2]}"\nint f() {{ return a_b_model::kData[0]; }}\n'
+    )
+    compile_with(tmp_path / "main.cc", tmp_path / "short.cc", *sources, "-o", tmp_path / "main")
+    subprocess.run([tmp_path / "main"], check=True)
+
+
+def test_the_self_test_passes_on_micro_and_fails_on_other_weights(build, tmp_path):
+    firmware = Firmware(artifact(build, "batched"), "batched_model", tmp_path)
+    assert firmware.self_test()
+    assert not firmware.self_test(dense(1.01 * normal(3, 5)))
+    assert Firmware(artifact(build, "stateful"), "stateful_model", tmp_path).self_test()
+
+
+def test_the_arena_has_a_limit(build):
+    assert build.target(":tight")["check"]["status"] == "failed"
 
 
 def test_state_is_checked_on_micro(build):
@@ -166,7 +192,7 @@ def test_without_the_extra_a_model_builds_unmeasured_and_runs_on_litert(tmp_path
     (port,) = interface.signature().inputs
     outputs = Run("micro").load(context).call("serving_default", {port.name: np.full(port.shape, -1.0)})
     assert [output.tolist() for output in outputs.values()] == [np.zeros(port.shape).tolist()]
-    assert "run on LiteRT" in context._notes["warnings"][0]
+    assert "run on LiteRT" in context._notes.warnings[0]
 
 
 def test_the_list_of_builtin_kernels_is_the_interpreters(capfd):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from modelbuild import Context
@@ -19,10 +20,15 @@ _ARCHIVE = "associated_files.zip"
 def read_model(folder: Path) -> Model:
     """The model of a `tflite.model` folder, such as `context.input`."""
     model = flatbuffer.load(folder / MODEL_FILE)
-    if (folder / _ARCHIVE).exists():
-        for name, content in unpack((folder / _ARCHIVE).read_bytes(), "the model").items():
-            flatbuffer.packed_files(model).setdefault(name, content)
+    restore_packed_files(model, folder.glob(_ARCHIVE))
     return model
+
+
+def restore_packed_files(model: Model, earlier: Iterable[Path]) -> None:
+    """Add the files of these archives, or of earlier forms of the model, that it lacks. The first wins."""
+    for path in earlier:
+        for name, content in unpack(path.read_bytes(), "the model").items():
+            flatbuffer.packed_files(model).setdefault(name, content)
 
 
 def write_model(model: Model, context: Context, interface: Interface | None = None) -> None:

@@ -7,8 +7,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from modelbuild import UsageError, option
+from modelbuild_data import Preprocessing
 from modelbuild_tflite.op_versions import Release
 
+Task = Literal["image_classifier", "object_detector", "image_segmenter", "image_embedder", "audio_classifier"]
+
+TASK_HELP = "Write TFLite Metadata, so that this MediaPipe task can use the model."
+ACCELERATOR_HELP = "`gpu` rewrites the model for LiteRT's GPU accelerator, and checks it there."
 RUNTIME_HELP = "Where the model runs. `micro` is TFLite Micro, and adds `<name>.cc` and `<name>.h`."
 
 
@@ -32,4 +37,36 @@ class ExportOptions:
                 "the metadata entry `min_runtime_version` is worked out from the model's ops",
                 hint="remove it; to set a limit, use `options.min_runtime`",
                 key="options.metadata.min_runtime_version",
+            )
+
+
+@dataclass(frozen=True)
+class AppOptions(ExportOptions):
+    """What the `tflite` backend adds, for apps on phones."""
+
+    task: Task | None = option(None, TASK_HELP)
+    accelerator: Literal["cpu", "gpu"] = option("cpu", ACCELERATOR_HELP)
+    cpu_fallback: bool = option(False, "For `accelerator: gpu`: allow ops that the GPU leaves to the CPU.")
+    gpu_precision: Literal["float16", "float32"] = option(
+        "float16", "For `accelerator: gpu`: the type that the app lets the GPU compute in."
+    )
+    preprocessing: Preprocessing | None = option(None, internal=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.accelerator == "gpu" and self.runtime == "micro":
+            raise UsageError(
+                "TFLite Micro has no GPU accelerator",
+                hint="remove `accelerator: gpu` or `runtime: micro`",
+                key="options.accelerator",
+            )
+        if self.accelerator != "gpu" and (self.cpu_fallback or self.gpu_precision != "float16"):
+            name = "cpu_fallback" if self.cpu_fallback else "gpu_precision"
+            hint = "add `accelerator: gpu`, or remove it"
+            raise UsageError(f"`options.{name}` is for the GPU", hint=hint, key=f"options.{name}")
+        if self.task and "TFLITE_METADATA" in self.metadata:
+            raise UsageError(
+                "`task` writes the metadata entry `TFLITE_METADATA`",
+                hint="remove one of them",
+                key="options.metadata.TFLITE_METADATA",
             )

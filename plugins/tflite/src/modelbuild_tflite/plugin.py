@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from modelbuild import Backend, Converter, Importer, Inspector, Plan, Runner, hookimpl
+from modelbuild import Backend, Converter, Importer, Inspector, Plan, Runner, Suggestion, hookimpl
 from modelbuild_tflite.names import FORMAT, MODEL_FILE
-from modelbuild_tflite.planning import publish_c_bundle
-from modelbuild_tflite.stages import Convert, Export, Import, Inspect, PrintMlir, Run
+from modelbuild_tflite.planning import export_inputs, planned_export, publish_c_bundle
+from modelbuild_tflite.stages import Convert, ExportForApps, Import, Inspect, PrintMlir, RewriteForGpu, Run
 
 
 class TfliteBackend(Backend):
     def plan(self, plan: Plan) -> None:
-        export, print_mlir = plan.configure(Export), plan.configure(PrintMlir)
+        export, print_mlir = planned_export(plan), plan.configure(PrintMlir)
+        assert export
         plan.load()
-        artifact = plan.then(export)
+        artifact = plan.then(export, **export_inputs(plan))
         if print_mlir.mlir:
             plan.publish(plan.add(print_mlir, model=artifact.select(MODEL_FILE)))
         if export.runtime == "micro":
@@ -21,7 +22,7 @@ class TfliteBackend(Backend):
 
 @hookimpl
 def modelbuild_backends() -> list[Backend]:
-    return [TfliteBackend("tflite", exporters=[Export, PrintMlir])]
+    return [TfliteBackend("tflite", exporters=[ExportForApps, PrintMlir])]
 
 
 @hookimpl
@@ -31,10 +32,21 @@ def modelbuild_converters() -> list[type[Converter]]:
 
 @hookimpl
 def modelbuild_needs(plan: Plan) -> dict[str, bool] | None:
-    # Micro plans all its memory ahead of time, so no shape may be left to run time.
-    if FORMAT in plan.formats and plan.configure(Run).runtime == "micro":
+    # Micro and the GPU plan all their memory ahead of time, so no shape may be left to run time.
+    if FORMAT in plan.formats and (plan.configure(Run).runtime == "micro" or _is_for_gpu(plan)):
         return {"static_batch": True, "no_loops": True}
     return None
+
+
+@hookimpl(tryfirst=True)
+def modelbuild_transform(plan: Plan) -> None:
+    if plan.model.format == FORMAT and _is_for_gpu(plan):
+        plan.then(RewriteForGpu())
+
+
+@hookimpl
+def modelbuild_suggest_keys() -> list[Suggestion]:
+    return [Suggestion("backend", "tflite")]
 
 
 @hookimpl
@@ -50,3 +62,8 @@ def modelbuild_runners() -> list[type[Runner]]:
 @hookimpl
 def modelbuild_inspectors() -> list[type[Inspector]]:
     return [Inspect]
+
+
+def _is_for_gpu(plan: Plan) -> bool:
+    export = planned_export(plan)
+    return isinstance(export, ExportForApps) and export.accelerator == "gpu"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,9 +11,23 @@ from modelbuild import Context, Converter, Exporter, Importer, Inspector, Runner
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_tf import ENVIRONMENT
 from modelbuild_tflite.names import FORMAT, MODEL_FILE, PRELOAD, TOOLS
-from modelbuild_tflite.options import RUNTIME_HELP, ConvertOptions, ExportOptions
+from modelbuild_tflite.options import (
+    ACCELERATOR_HELP,
+    RUNTIME_HELP,
+    TASK_HELP,
+    AppOptions,
+    ConvertOptions,
+    ExportOptions,
+    Task,
+)
 
 _FILES = (MODEL_FILE, "interface.json")
+
+
+def _driver_variables(accelerator: str) -> Mapping[str, str | None]:
+    """Those that choose a Vulkan driver. They stay out of the key of a stage that needs none."""
+    names = ("LD_LIBRARY_PATH", "VK_DRIVER_FILES", "VK_ICD_FILENAMES")
+    return dict.fromkeys(names if accelerator == "gpu" else ())
 
 
 @dataclass(frozen=True)
@@ -97,6 +112,32 @@ class Export(ExportOptions, Exporter):
 
 
 @dataclass(frozen=True)
+class ExportForApps(AppOptions, Export):
+    """Verify the model against its runtime and accelerator, add metadata, and write the artifact."""
+
+    @property
+    def environment(self) -> Mapping[str, str | None]:  # type: ignore[override]
+        return _driver_variables(self.accelerator)
+
+
+@dataclass(frozen=True)
+class RewriteForGpu(Stage):
+    """Rewrite what would keep a model off the GPU. This comes before quantization."""
+
+    name = "tflite.rewrite_for_gpu"
+    consumes = produces = FORMAT
+    writes = _FILES
+    tools = TOOLS
+    preload = PRELOAD
+    repairs = ("gpu_ops", "gpu_rank", "static_batch")
+
+    def run(self, context: Context) -> None:
+        from modelbuild_tflite.gpu.rewriting import rewrite_for_gpu
+
+        rewrite_for_gpu(context)
+
+
+@dataclass(frozen=True)
 class PrintMlir(Exporter):
     """Print the artifact as MLIR text in the TFL dialect."""
 
@@ -122,20 +163,21 @@ class WriteCArray(Stage):
     name = "tflite.c_array"
     consumes, produces = FORMAT, "tflite.c_array"
     writes = ("model.cc", "model.h")
-    tools = TOOLS
+    tools = (*TOOLS, "tflite-micro")
     preload = PRELOAD
 
     target: str
+    label: str
 
     def run(self, context: Context) -> None:
         from modelbuild_tflite.micro.c_array import write_c_array
 
-        write_c_array(context.input, context.output, self.target)
+        write_c_array(context, self.label, self.target)
 
 
 @dataclass(frozen=True)
 class Run(ModelRunner):
-    """Run a model on LiteRT or, for `runtime: micro`, on the TFLite Micro interpreter."""
+    """Run a model on LiteRT, on its GPU accelerator, or on the TFLite Micro interpreter."""
 
     name = "tflite.run"
     consumes = FORMAT
@@ -143,11 +185,17 @@ class Run(ModelRunner):
     preload = PRELOAD
 
     runtime: Literal["litert", "micro"] = option("litert", RUNTIME_HELP)
+    accelerator: Literal["cpu", "gpu"] = option("cpu", ACCELERATOR_HELP)
+    task: Task | None = option(None, TASK_HELP)
+
+    @property
+    def environment(self) -> Mapping[str, str | None]:  # type: ignore[override]
+        return _driver_variables(self.accelerator)
 
     def load(self, context: Context) -> LoadedModel:
         from modelbuild_tflite.loading import load_model
 
-        return load_model(context, self.runtime)
+        return load_model(context, self.runtime, self.accelerator, has_task=self.task is not None)
 
     def memory(self, input_bytes: int) -> int:
         return 3 * input_bytes

@@ -35,6 +35,17 @@ def drop_unused_opcodes(model: Model) -> None:
         op.opcodeIndex = places[op.opcodeIndex]
 
 
+def drop_unused_ops(subgraph: Any) -> None:
+    """Remove the ops whose results nothing reads. One without results is there for its effect."""
+    needed, kept = set(subgraph.outputs), []
+    for op in reversed(subgraph.operators):
+        is_control_flow = isinstance(op.builtinOptions, schema.WhileOptionsT | schema.IfOptionsT)
+        if is_control_flow or not op.outputs or needed.intersection(op.outputs):
+            kept.append(op)
+            needed.update(op.inputs)
+    subgraph.operators = kept[::-1]
+
+
 def _drop_tensors(model: Model, subgraph_index: int) -> None:
     subgraph = model.subgraphs[subgraph_index]
     lists = [(node, field) for node in (subgraph, *subgraph.operators) for field in ("inputs", "outputs")]

@@ -36,19 +36,6 @@ class MicroInterpreter:
         self._interpreter = _explained(lambda: runtime.Interpreter.from_bytes(content, arena_size=size))
 
     def call(self, signature: str, inputs: Mapping[str, NDArray[Any]]) -> Mapping[str, NDArray[Any]]:
-        """A model whose batch is 1 takes a larger one a row at a time, as firmware would."""
-        ports = self._signature.inputs
-        batch = max(
-            (len(inputs[port.name]) for port in ports if port.shape and port.shape[0] == 1), default=1
-        )
-        if batch == 1:
-            return self._call_once(inputs)
-        rows = [
-            self._call_once({name: inputs[name][row : row + 1] for name in inputs}) for row in range(batch)
-        ]
-        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
-
-    def _call_once(self, inputs: Mapping[str, NDArray[Any]]) -> Mapping[str, NDArray[Any]]:
         for place, port in enumerate(self._signature.inputs):
             self._interpreter.set_input(inputs[port.name], place)
         _explained(self._invoke)

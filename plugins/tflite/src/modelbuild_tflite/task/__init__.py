@@ -1,0 +1,1 @@
+"""TFLite Metadata, which tells MediaPipe Tasks and Android Studio how to use a model."""
