@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,6 +29,24 @@ class LiteRtInterpreter:
         if signature not in self._runners:
             self._runners[signature] = self._interpreter.get_signature_runner(signature)
         runner = self._runners[signature]
+        outputs = self._run(runner, inputs)
+        if len(outputs) >= 4 and runner._subgraph_index == 0:
+            self._clear_unwritten_detections(runner, outputs)
+        return outputs
+
+    @functools.cached_property
+    def _detections(self) -> list[list[int]]:
+        ops = self._interpreter._get_ops_details()
+        return [list(op["outputs"]) for op in ops if op["op_name"] == "TFLite_Detection_PostProcess"]
+
+    def _clear_unwritten_detections(self, runner: Any, outputs: Mapping[str, NDArray[Any]]) -> None:
+        """The op leaves whatever was in memory in the rows past its count."""
+        for *lists, count in self._detections:
+            found = {each["index"]: outputs[name] for name, each in runner.get_output_details().items()}
+            for index in found.keys() & lists if count in found else ():
+                found[index][:, int(found[count][0]) :] = 0
+
+    def _run(self, runner: Any, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         try:
             return dict(runner(**inputs))
         except RuntimeError as error:

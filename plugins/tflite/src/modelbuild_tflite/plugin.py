@@ -34,7 +34,7 @@ def modelbuild_converters() -> list[type[Converter]]:
 def modelbuild_needs(plan: Plan) -> dict[str, bool] | None:
     # Micro and the GPU plan all their memory ahead of time, so no shape may be left to run time.
     if FORMAT in plan.formats and (plan.configure(Run).runtime == "micro" or _is_for_gpu(plan)):
-        return {"static_batch": True, "no_loops": True}
+        return {"static_batch": True, "no_loops": True, "float32_ports": True}
     return None
 
 
