@@ -28,6 +28,7 @@ _SPELLINGS = {
     r"ops|kops|keras_ops": "keras.ops",
     r"activations": "keras.activations",
     r"applications": "keras.applications",
+    r"layers": "keras.layers",
     r"numpy": "np",
 }
 #: Every public function of these is pure.
@@ -70,6 +71,7 @@ _FUNCTIONS = {
     },
     **{f"math.{name}": getattr(math, name) for name in ("ceil", "exp", "floor", "log", "log10", "sqrt")},
     **{name: getattr(builtins, name) for name in ("abs", "float", "int", "len", "max", "min", "sum")},
+    "np.float32": np.float32,
     "list": list,
     "tuple": tuple,
 }
@@ -96,6 +98,7 @@ def function(name: str, package: str) -> Any:
     is_allowed = (
         _WHOLE.fullmatch(owner)
         or (part and (last in part.split() or hasattr(tf.math, last)))
+        or re.fullmatch(r"keras\.layers\.(add|average|concatenate|maximum|minimum|multiply|subtract)", name)
         or re.fullmatch(r"keras\.applications\.[a-z]\w+\.preprocess_input", name)
     )
     if name in _FUNCTIONS or not is_allowed or last.startswith(("_", "set_")):
