@@ -18,7 +18,10 @@ def quantized(mode):
 
 def channels_first():
     layers, first = tf_keras.layers, {"data_format": "channels_first"}
-    steps = [layers.Conv1D(4, 3, activation="relu", **first), layers.AveragePooling1D(**first)]
+    steps = [
+        layers.Conv1D(4, 3, dilation_rate=2, activation="relu", **first),
+        layers.AveragePooling1D(**first),
+    ]
     return tf_keras.Sequential([tf_keras.Input((3, 12)), *steps, layers.GlobalMaxPooling1D(**first)])
 
 
@@ -29,6 +32,7 @@ def float64():
 BACKENDS = ["tflite", "xla", "mlrt"]
 MODELS = {
     "int8": lambda: quantized("int8"),
+    "float8": lambda: quantized("float8"),
     "int4": lambda: quantized("int4"),
     "channels_first": channels_first,
     "float64": float64,

@@ -105,3 +105,12 @@ def test_an_archive_that_expands_too_far_is_refused_unread(saved, refused, monke
         keras_file, "MOST_CONFIG_BYTES", zipfile.ZipFile(path).getinfo("config.json").file_size - 1
     )
     assert "config.json" in refused("model_too_large", path).message
+
+
+def test_an_attention_layer_keeps_its_int8_parts(saved, imported, refused, noise):
+    model, x = functional((3, 4), lambda x: layers.MultiHeadAttention(2, 2)(x, x)), noise(1, 3, 4)
+    model.quantize("int8")
+    result = imported(path := saved(model, "model.keras"))
+    assert_answers(result, x, model(x))
+    assert result.interface.repairs == ("quantized_sublayers",)
+    refused("load_failed", path, off=["quantized_sublayers"])

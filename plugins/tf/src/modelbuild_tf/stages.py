@@ -85,8 +85,8 @@ class ImportModel(Needs, _LoadsSource, Importer):
         if header.config is not None and not (self.python or self.lambdas):
             wanted["no_loops"] &= b'"unroll"' in header.config
             wanted["static_loops"] &= b'"unroll"' in header.config
-            # What a Lambda casts to is hidden in its bytecode.
-            wanted["float32"] &= bool(re.search(rb'float(16|64)|int8|"Lambda"', header.config))
+            # What a Lambda casts to is hidden in its bytecode, and an attention layer hides its parts.
+            wanted["float32"] &= bool(re.search(rb'float(8|16|64)|int8|Attention|"Lambda"', header.config))
             wanted["float32_ports"] &= wanted["float32"]
         if not self.weights and (weights := recognition.weights_beside(path)):
             wanted["weights"] = File(weights)

@@ -21,6 +21,7 @@ from modelbuild_tf.program import EntryGraph, Program
 from modelbuild_tf.repairs.augmentation import Augmentation
 from modelbuild_tf.repairs.channels_first import ChannelsFirst
 from modelbuild_tf.repairs.detection_stand_in import DetectionStandIn
+from modelbuild_tf.repairs.float8 import Float8
 from modelbuild_tf.repairs.float64 import Float64
 from modelbuild_tf.repairs.idle_dropout import IdleDropout
 from modelbuild_tf.repairs.idle_seed import IdleSeed
@@ -61,6 +62,7 @@ def import_source(
     repairs.apply(ChannelsFirst(), program)
     repairs.apply(TrainingBatchNorm(), program)
     if needs.float32:
+        repairs.apply(Float8(), program)
         repairs.apply(Int8MatMul(), program)
         repairs.apply(MixedFloat16(source_precision), program)
         if (

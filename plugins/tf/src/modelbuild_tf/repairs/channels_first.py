@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from modelbuild_formats import Repair, counted
-from modelbuild_tf.graph import Node
+from modelbuild_tf.graph import Node, constant
+from modelbuild_tf.graph.sessions import evaluate_with_shapes
 from modelbuild_tf.lowering.layout import (
     as_channels_last,
     cancel_transposes,
@@ -50,6 +51,8 @@ class ChannelsFirst(Repair[Program, Node]):
             infer_shapes(graph)
         # A bias is added at any rank, which must be known.
         ranked = [node for node in nodes if node.output.shape.rank]
+        for node in filter(_is_dilation, program.nodes()):
+            _turn_dilation(node, node.output.shape.rank)
         for node in ranked:
             _turn(node, node.output.shape.rank)
         for part in (part for graph in program.graphs for part in graph.graphs()):
@@ -70,3 +73,23 @@ def _turn(node: Node, rank: int) -> None:
         numbers = inner.attrs[name].list.i
         each = len(numbers) // rank
         inner.set(**{name: [number for axis in order for number in numbers[axis * each : (axis + 1) * each]]})
+
+
+def _is_dilation(node: Node) -> bool:
+    """Whether it surrounds a dilated convolution, taking the channels for an axis with blocks of one."""
+    if node.op not in ("SpaceToBatchND", "BatchToSpaceND"):
+        return False
+    blocks, margins = map(evaluate_with_shapes, node.inputs[1:])
+    if blocks is None or margins is None:
+        return False
+    return bool(len(blocks) + 1 == node.output.shape.rank and blocks[0] == 1 and not margins[0].any())
+
+
+def _turn_dilation(node: Node, rank: int) -> None:
+    settings = ((value, evaluate_with_shapes(value)) for value in node.inputs[1:])
+    spatial = [
+        constant(value.node.name, known[1:], value.dtype).output
+        for value, known in settings
+        if known is not None
+    ]
+    compute_last(node, [as_channels_last(node.inputs[0], rank), *spatial], rank)

@@ -18,9 +18,7 @@ import h5py
 from modelbuild_formats import Repair
 from modelbuild_tf.diagnosis import damaged
 from modelbuild_tf.errors import cause
-from modelbuild_tf.sources.keras.file import KerasFile
-
-_WEIGHTS = "model.weights.h5"
+from modelbuild_tf.sources.keras.file import WEIGHTS, KerasFile
 
 
 @dataclass(frozen=True)
@@ -45,15 +43,15 @@ class WindowsPaths(Repair[KerasFile, Path]):
         with zipfile.ZipFile(file.path) as old, zipfile.ZipFile(self.repaired, "w") as new:
             for name in old.namelist():
                 content = old.read(name)
-                new.writestr(name.replace("\\", "/"), _with_slashes(content) if name == _WEIGHTS else content)
+                new.writestr(name.replace("\\", "/"), _with_slashes(content) if name == WEIGHTS else content)
         file.path = self.repaired
         return "turned the backslashes in the paths of the weights into slashes"
 
 
 def _has_backslashes(archive: zipfile.ZipFile) -> bool:
-    if _WEIGHTS not in archive.namelist():
+    if WEIGHTS not in archive.namelist():
         return False
-    with h5py.File(io.BytesIO(archive.read(_WEIGHTS))) as weights:
+    with h5py.File(io.BytesIO(archive.read(WEIGHTS))) as weights:
         return any("\\" in name for name in weights)
 
 

@@ -18,6 +18,7 @@ from modelbuild_formats import decode_text, gist
 from modelbuild_tf.diagnosis import damaged, refuse_placeholder
 from modelbuild_tf.recognition import HDF5_MAGIC, ZIP_MAGIC, head
 
+WEIGHTS = "model.weights.h5"
 #: An embedding given as a constant initializer makes a configuration of tens of megabytes.
 MOST_CONFIG_BYTES = 1 << 28
 #: Weights of 2 GB, and an optimizer's state for them.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from modelbuild_tf.repairs.keras2_config import Keras2Config
 from modelbuild_tf.repairs.keras3_hdf5 import Keras3Hdf5
 from modelbuild_tf.repairs.lambda_layers import LambdaLayers, use_given_functions
 from modelbuild_tf.repairs.old_keras3 import OldKeras3
+from modelbuild_tf.repairs.quantized_sublayers import QuantizedSublayers
 from modelbuild_tf.repairs.tfmot_wrappers import TfmotWrappers
 from modelbuild_tf.repairs.windows_paths import WindowsPaths
 from modelbuild_tf.sources.keras import custom_code, vocabularies, weights
@@ -48,21 +50,38 @@ def load_model(path: Path, options: SourceOptions, repairs: Repairs, scratch: Pa
     repairs.apply(WindowsPaths(scratch / "with_slashes.keras"), file)
     custom_code.refuse_foreign_code(file, keras)
 
+    named = _for_keras(file, scratch, is_edited=json.dumps(file.config) != as_saved)
+    is_plain = file.package == "keras" and not options.python and file.container in ("archive", "folder")
+
+    @functools.cache
+    def load() -> Any:
+        if named is None:
+            return keras.models.model_from_json(json.dumps(file.config), file.objects)
+        with quick_keras_loading() if is_plain else contextlib.nullcontext():
+            return keras.models.load_model(str(named), custom_objects=file.objects, compile=False)
+
     with _explaining_failures(file, keras), keras.utils.custom_object_scope(file.objects):
-        if file.container == "json":
-            model = keras.models.model_from_json(json.dumps(file.config), file.objects)
-        else:
-            named = scratch / _NAMES[file.container]
-            if json.dumps(file.config) == as_saved:
-                named.symlink_to(file.path.absolute())
-            else:
-                file.write_copy(named)
-            is_plain = file.package == "keras" and not options.python and file.container != "hdf5"
-            with quick_keras_loading() if is_plain else contextlib.nullcontext():
-                model = keras.models.load_model(str(named), custom_objects=file.objects, compile=False)
+        try:
+            model = load()
+        except ValueError as error:
+            if "could not be loaded" not in str(error) or not repairs.apply(QuantizedSublayers(load), file):
+                raise
+            model = load()
     if options.weights:
         weights.load(model, options.weights.path, scratch)
     return model
+
+
+def _for_keras(file: KerasFile, scratch: Path, is_edited: bool) -> Path | None:
+    """The file under a name that Keras takes. An architecture alone needs none."""
+    if file.container == "json":
+        return None
+    named = scratch / _NAMES[file.container]
+    if is_edited:
+        file.write_copy(named)
+    else:
+        named.symlink_to(file.path.absolute())
+    return named
 
 
 @contextlib.contextmanager
