@@ -9,7 +9,7 @@ from __future__ import annotations
 from modelbuild_tf.toolkit import Program
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
 from modelbuild_tflite.repairs.missing_builtin.images import conv3d_by_groups
-from modelbuild_tflite.repairs.splicing import splice
+from modelbuild_tflite.repairs.splicing import splice_all
 
 
 class GroupedConv3d(GraphRepair):
@@ -18,6 +18,4 @@ class GroupedConv3d(GraphRepair):
     suspects = ("CONV_3D",)
 
     def edit(self, program: Program) -> list[str]:
-        return [
-            node.name for node in program.nodes() if node.op == "Conv3D" and splice(node, conv3d_by_groups)
-        ]
+        return splice_all(program, {"Conv3D": conv3d_by_groups})

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from modelbuild_tf.toolkit import Program
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import NotApplicable, splice
+from modelbuild_tflite.repairs.splicing import NotApplicable, splice_all
 
 _ARGUMENTS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_threshold", "soft_nms_sigma")
 
@@ -24,8 +24,7 @@ class PaddedNms(GraphRepair):
     suspects = ("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 
     def edit(self, program: Program) -> list[str]:
-        ops = {f"NonMaxSuppressionV{version}" for version in (2, 3, 4, 5)}
-        return [node.name for node in program.nodes() if node.op in ops and splice(node, _unpadded)]
+        return splice_all(program, {f"NonMaxSuppressionV{version}": _unpadded for version in (2, 3, 4, 5)})
 
 
 def _unpadded(attrs: Any, *inputs: Any) -> list[tf.Tensor]:

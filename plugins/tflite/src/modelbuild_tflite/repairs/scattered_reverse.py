@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from modelbuild_tf.toolkit import Program
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import NotApplicable, sizes, splice, static
+from modelbuild_tflite.repairs.splicing import NotApplicable, sizes, splice_all, static
 
 
 class ScatteredReverse(GraphRepair):
@@ -21,7 +21,7 @@ class ScatteredReverse(GraphRepair):
     suspects = ("REVERSE_V2",)
 
     def edit(self, program: Program) -> list[str]:
-        return [node.name for node in program.nodes() if node.op == "ReverseV2" and splice(node, _in_turn)]
+        return splice_all(program, {"ReverseV2": _in_turn})
 
 
 def _in_turn(attrs: Any, x: tf.Tensor, axes: Any) -> tf.Tensor:

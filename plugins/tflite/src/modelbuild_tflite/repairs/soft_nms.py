@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from modelbuild_tf.toolkit import Program
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import NotApplicable, splice, static
+from modelbuild_tflite.repairs.splicing import NotApplicable, splice_all, static
 
 _GONE = tf.float32.min
 
@@ -25,9 +25,7 @@ class SoftNms(GraphRepair):
     suspects = ("NON_MAX_SUPPRESSION_V5",)
 
     def edit(self, program: Program) -> list[str]:
-        return [
-            node.name for node in program.nodes() if node.op == "NonMaxSuppressionV5" and splice(node, _loop)
-        ]
+        return splice_all(program, {"NonMaxSuppressionV5": _loop})
 
 
 def _loop(attrs: Any, boxes: tf.Tensor, scores: Any, most: Any, _: Any, least: Any, sigma: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from modelbuild_tf.toolkit import Program
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import splice
+from modelbuild_tflite.repairs.splicing import splice_all
 
 
 class SoftplusOverflow(GraphRepair):
@@ -25,7 +25,7 @@ class SoftplusOverflow(GraphRepair):
         return ["LOG"] if {"EXP", "LOG"} <= flatbuffer.op_counts(conversion.model).keys() else []
 
     def edit(self, program: Program) -> list[str]:
-        return [node.name for node in program.nodes() if node.op == "Softplus" and splice(node, _softplus)]
+        return splice_all(program, {"Softplus": _softplus})
 
 
 def _softplus(attrs: Any, x: tf.Tensor) -> tf.Tensor:

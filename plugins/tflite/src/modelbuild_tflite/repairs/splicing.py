@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -10,6 +10,7 @@ import tensorflow as tf
 from modelbuild_tf.toolkit import (
     Graph,
     Node,
+    Program,
     Value,
     evaluate_with_shapes,
     trace_nodes,
@@ -41,6 +42,13 @@ def splice(node: Node, expansion: Expansion) -> bool:
     node.forward(*graph.results)
     node.after = node.after + graph.effects
     return True
+
+
+def splice_all(program: Program, expansions: Mapping[str, Expansion]) -> list[str]:
+    """Expand each node whose op has an entry. Returns the names of those that changed."""
+    return [
+        node.name for node in program.nodes() if node.op in expansions and splice(node, expansions[node.op])
+    ]
 
 
 def expand(node: Node, inputs: Sequence[Value], expansion: Expansion) -> Graph:

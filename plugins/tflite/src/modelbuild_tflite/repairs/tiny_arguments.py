@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from modelbuild_tf.toolkit import Program
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import NotApplicable, splice
+from modelbuild_tflite.repairs.splicing import NotApplicable, splice_all
 
 #: Here four terms of a series and the plain formula are both good to a few parts in a million.
 _SMALL = 0.05
@@ -27,8 +27,7 @@ class TinyArguments(GraphRepair):
     suspects = ("EXP", "LOG")
 
     def edit(self, program: Program) -> list[str]:
-        nodes = [node for node in program.nodes() if node.op in _EXPANSIONS]
-        return [node.name for node in nodes if splice(node, _EXPANSIONS[node.op])]
+        return splice_all(program, _EXPANSIONS)
 
 
 def _precisely(
