@@ -24,6 +24,8 @@ VERDICTS = {0: None, 1: "wrong", 2: "refused"}
 
 def is_right(model, kernels):
     case = np.load(model.with_suffix(".npz"))
+    # XNNPACK takes an op on constants only as part of the op that uses its result.
+    kernels = kernels if "in0" in case else KERNELS["builtin"]
     interpreter = Interpreter(str(model), num_threads=1, experimental_op_resolver_type=kernels)
     interpreter.allocate_tensors()
     for number, port in enumerate(interpreter.get_input_details()):

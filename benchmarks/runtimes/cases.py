@@ -66,6 +66,8 @@ def single_ops(artifact, samples):
     for op in graph.operators:
         given = [index for index in dict.fromkeys(op.inputs) if index >= 0]
         given = [index for index in given if not flatbuffer.is_constant(whole, graph.tensors[index])]
+        if "int4" in map(flatbuffer.dtype_name, flatbuffer.tensors_at(graph, [*given, *op.outputs])):
+            continue  # Python can neither give nor read these.
         arrays = {f"in{number}": interpreter.get_tensor(index) for number, index in enumerate(given)}
         arrays |= {f"out{number}": interpreter.get_tensor(index) for number, index in enumerate(op.outputs)}
         is_quantized = any(map(flatbuffer.is_quantized, flatbuffer.tensors_at(graph, op.inputs)))

@@ -30,6 +30,7 @@ def unary(x, y):
     yield from (function(x) for function in plain)
     yield from (function(positive(x)) for function in (tf.sqrt, tf.math.rsqrt, tf.math.log))
     yield tf.nn.gelu(x, approximate=True)
+    yield 0.5 * x * (1 + tf.math.erf(x / 2**0.5))
     yield x * tf.nn.relu6(x + 3) * (1 / 6)
     yield tf.clip_by_value(x, -1, 1)
     yield tf.clip_by_value(x, 0, 1)

@@ -91,4 +91,4 @@ def test_a_target_that_passes_two_formats_gets_one_quantizer(build):
 
 def test_other_importers_do_not_change_how_a_file_is_inspected(workspace):
     done = workspace.command("inspect", "tanh.mlir", "--json")
-    assert "stablehlo.tanh" in json.loads(done.stdout)["ops"]
+    assert json.loads(done.stdout)["ops"] == {"tanh": 1}

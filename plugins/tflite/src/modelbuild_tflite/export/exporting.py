@@ -23,6 +23,7 @@ from modelbuild_tflite.micro.support import arena_size, verify_for_micro
 from modelbuild_tflite.names import BEFORE_PASS, MODEL_FILE
 from modelbuild_tflite.options import AppOptions, ExportOptions
 from modelbuild_tflite.repairs.micro_select import MicroSelect
+from modelbuild_tflite.repairs.old_runtime import OldRuntime
 from modelbuild_tflite.repairs.static_batch import StaticBatch
 from modelbuild_tflite.task.describing import describe_task
 
@@ -90,6 +91,8 @@ def _prepare(model: Model, interface: Interface, options: ExportOptions, context
     verification.verify_outputs(model, interface)
     verification.verify_resources(model)
     if options.min_runtime:
+        may_use_floats = not interface.details_as(TfliteDetails).integer_only and options.runtime != "micro"
+        repairs.apply(OldRuntime(options.min_runtime, may_use_floats), model)
         require_runtime(model, options.min_runtime)
     if options.runtime == "micro":
         verify_for_micro(model, interface)
