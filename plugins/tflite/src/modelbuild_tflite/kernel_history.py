@@ -36,7 +36,7 @@ class Use:
 
     @property
     def rank(self) -> int:
-        return max(len(flatbuffer.indices(tensor.shape)) for tensor in self.inputs)
+        return max((len(flatbuffer.indices(tensor.shape)) for tensor in self.inputs), default=0)
 
     @property
     def broadcasts(self) -> bool:
@@ -71,7 +71,7 @@ class Use:
 @dataclass(frozen=True)
 class Requirement:
     release: Release
-    #: What about the op needs that release, to follow its name.
+    #: What about the op needs that release. It follows the op's name, and may hold `{rank}`.
     feature: str
 
 
@@ -99,7 +99,7 @@ def requirements(use: Use) -> Iterator[Requirement]:
 
 
 #: Features, by the rewrite that does without them.
-BROADCAST, MANY_AXES, SEVERAL_AXES = "broadcast over so many axes", "over so many axes", "over several axes"
+BROADCAST, MANY_AXES, SEVERAL_AXES = "broadcast over {rank} axes", "over {rank} axes", "over several axes"
 QUANTIZED, INT16, WEIGHTS, CHANNELS = (
     "on quantized values",
     "on int16",

@@ -20,7 +20,7 @@ def require_runtime(model: Model, limit: Release) -> None:
     for use in uses(model):
         needed = max(requirements(use), key=lambda each: each.release)
         if needed.release > limit:
-            op = f"{use.name} {needed.feature}"
+            op = f"{use.name} {needed.feature.format(rank=use.rank)}"
             too_new.setdefault(op, f"{op} needs {needed.release}" + (f" (at {use.node})" if use.node else ""))
     if too_new:
         raise BuildError(
