@@ -1,4 +1,4 @@
-"""Size and output error of each quantization mode, as ratios to the stock converter's.
+"""Size and output error of each quantization mode without refinements, as ratios to the stock converter's.
 
     MODELBUILD_TEST_DATA=... python benchmarks/quantization.py [--recipes] [--keep FOLDER] [MODEL...]
 
@@ -110,7 +110,9 @@ def run_stock_converter(folder: Path, source: str) -> None:
 
 
 def build(folder: Path, source: dict[str, Any], with_recipes: bool) -> None:
-    quantizations = {mode: {"mode": mode} for mode in ("none", *MODES)}
+    quantizations: dict[str, dict[str, Any]] = {
+        mode: {"mode": mode, "refine": False} for mode in ("none", *MODES)
+    }
     for mode, rules in recipes().items() if with_recipes else ():
         (folder / f"{mode}.json").write_text(json.dumps(rules))
         quantizations[f"recipe_{mode}"] = {"recipe": f"{mode}.json"}

@@ -2,7 +2,7 @@
 
     MODELBUILD_TEST_DATA=... python benchmarks/variants.py [MODEL...]
 
-`build` starts with an empty cache and no warm worker. The stock scripts run one after another, and
+`build` starts with an empty cache and no warm worker, and does not refine. The stock scripts run in turn, and
 check nothing.
 """
 
@@ -44,7 +44,7 @@ def compare(model: str, folder: Path) -> list[str]:
     samples = np.random.default_rng(0).uniform(-1, 1, (SAMPLES, *shape)).astype(np.float32)
     np.savez(folder / "samples.npz", allow_pickle=False, **{name: samples})
     targets = {mode: {"quantization": {"mode": mode}} for mode in MODES}
-    targets["int8"]["quantization"]["calibration"] = "samples.npz"
+    targets["int8"]["quantization"] |= {"calibration": "samples.npz", "refine": False}
     defaults = {"source": str(source), "backend": "tflite"}
     (folder / "BUILD.yaml").write_text(
         json.dumps({"workspace": {}, "defaults": defaults, "targets": targets})

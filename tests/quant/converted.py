@@ -33,6 +33,9 @@ class NotingContext(Context):
     def warn(self, message):
         self.warnings.append(message)
 
+    def progress(self, message):
+        pass
+
     def record(self, key, value):
         self.records[key] = value
 
@@ -48,12 +51,13 @@ class Converted:
         interface = flatbuffer.describe(flatbuffer.parse(content))
         interface.write(self.folder)
         names = signatures or [signature.name for signature in interface.signatures]
+        count = min(map(len, inputs.values()), default=SAMPLES)
         self.calls = [
             Call(name, {key: values[index : index + 1] for key, values in inputs.items()})
             for name in names
-            for index in range(SAMPLES)
+            for index in range(count)
         ]
-        with CallWriter(self.samples, signatures=dict.fromkeys(names, SAMPLES)) as writer:
+        with CallWriter(self.samples, signatures=dict.fromkeys(names, count)) as writer:
             for call in self.calls:
                 writer.write(call)
         self._numbers = itertools.count()
@@ -76,15 +80,16 @@ class Converted:
             ]
         return cls(folder, converter.convert(), inputs, signatures)
 
-    def quantize(self, mode, min_runtime=None, runtime="litert", **keys):
-        return self.apply(
-            Apply(Scheme(mode, **keys), min_runtime, runtime), calibrate=mode in ACTIVATION_TYPES
-        )
+    def quantize(self, mode, min_runtime=None, runtime="litert", calibration=None, **keys):
+        """By default only the integer modes get the samples."""
+        is_integer = mode in ACTIVATION_TYPES
+        stage = Apply(Scheme(mode, **keys), min_runtime, runtime)
+        return self.apply(stage, is_integer, is_integer if calibration is None else calibration)
 
-    def apply(self, stage, calibrate):
-        inputs = {"model": self.folder}
+    def apply(self, stage, calibrate, samples=True):
+        inputs = {"model": self.folder} | ({"samples": self.samples} if samples else {})
         if calibrate:
-            inputs["ranges"] = self._run(Calibrate(), inputs | {"samples": self.samples}).output
+            inputs["ranges"] = self._run(Calibrate(), inputs).output
         context = self._run(stage, inputs)
         return Quantized(self, context.output, context.records, context.warnings)
 
@@ -120,6 +125,11 @@ class Quantized:
     @property
     def float_layers(self):
         return self.records["quantization"]["float_layers"]
+
+    @property
+    def kept(self):
+        """The names of the refinements that were kept."""
+        return [step["name"] for step in self.records["quantization"]["refinements"] if step["kept"]]
 
     def input_types(self, op_name):
         """For each op of this type, the types of its inputs."""

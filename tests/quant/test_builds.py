@@ -12,6 +12,8 @@ from modelbuild_tflite.toolkit import flatbuffer
 from quant.converted import normal
 
 STATIC = {"calibration": "calibration.npz"}
+#: Refining would mend the fragile layer.
+PLAIN = STATIC | {"refine": False}
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +56,9 @@ def test_all_variants_share_one_conversion_and_one_calibration(workspace):
 
 
 def test_a_new_limit_reruns_only_the_comparison_which_names_the_fragile_layer(workspace):
-    workspace.targets({"foo": target({"mode": "int8", **STATIC}, check={"max_error": 5})})
+    workspace.targets({"foo": target({"mode": "int8", **PLAIN}, check={"max_error": 5})})
     assert workspace.build("//:foo").exit_code == 0
-    workspace.targets({"foo": target({"mode": "int8", **STATIC}, check={"max_error": 0.01})})
+    workspace.targets({"foo": target({"mode": "int8", **PLAIN}, check={"max_error": 0.01})})
     build = workspace.build("//:foo")
     assert (build.exit_code, build.ran) == (3, ["check.compare"])
     assert re.search(r"lose most: \S*fragile", build.stderr)
@@ -64,7 +66,7 @@ def test_a_new_limit_reruns_only_the_comparison_which_names_the_fragile_layer(wo
 
 def test_auto_spares_the_fragile_layer_and_its_recipe_can_be_pinned(workspace):
     check = {"data": "test.npz", "max_error": 0.03}
-    workspace.targets({"auto": target({"mode": "auto", **STATIC}, check=check), "half": target("float16")})
+    workspace.targets({"auto": target({"mode": "auto", **PLAIN}, check=check), "half": target("float16")})
     build = workspace.build("//:all")
     assert build.exit_code == 0, build.stderr
     found = build.report("//:auto")["quantization"]["auto"]

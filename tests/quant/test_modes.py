@@ -139,11 +139,11 @@ def test_a_fused_lstm_computes_in_int8_unless_skipped(converted):
 @pytest.mark.parametrize("mode", ["float16", "dynamic", "weight_int4", "int8", "int16x8"])
 def test_the_builtin_layers_around_a_flex_op_shrink(tmp_path, mode):
     def model(x):
-        pooled = tf.nn.max_pool3d(x @ weights(64, 128), 2, 2, "VALID")
-        return tf.reshape(pooled, (1, 128)) @ weights(128, 64)
+        inverse = tf.linalg.inv(tf.reshape(x @ weights(64, 64), (8, 8)))
+        return tf.reshape(inverse, (1, 64)) @ weights(64, 64, seed=2)
 
-    quantized = Converted.of(tmp_path, model, flex=True, x=normal(SAMPLES, 2, 2, 2, 64)).quantize(mode)
-    assert quantized.input_types("FlexMaxPool3D") == [["float32"]]
+    quantized = Converted.of(tmp_path, model, flex=True, x=normal(SAMPLES, 64)).quantize(mode)
+    assert quantized.input_types("FlexMatrixInverse") == [["float32"]]
     assert quantized.records["quantization"]["weights_share"] == 1
     assert quantized.size_ratio < LIMITS[mode][1]
 

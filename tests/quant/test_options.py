@@ -58,7 +58,8 @@ def test_a_pattern_that_matches_nothing_is_refused(layers):
 
 def test_layers_gives_single_layers_another_mode(layers):
     quantized = layers.quantize("int8", layers={"dense": "float16", "dense_1": "dynamic"})
-    assert quantized.input_types("FULLY_CONNECTED") == [["float32"] * 2, ["float32", "int8"], ["int8"] * 2]
+    operands = [types[:2] for types in quantized.input_types("FULLY_CONNECTED")]
+    assert operands == [["float32"] * 2, ["float32", "int8"], ["int8"] * 2]
     assert quantized.records["quantization"]["weights"]["float16"] == 64 * 64
 
 
@@ -162,3 +163,20 @@ def test_a_static_recipe_uses_the_calibration(layers, tmp_path):
 def test_a_recipe_that_cannot_work_is_refused(layers, tmp_path, keys, words):
     with pytest.raises(BuildError, match=words):
         layers.apply(recipe(tmp_path, **keys), calibrate=False)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"granularity": "channelwise"}, "rule 2 .* unknown `granularity`"),
+        ({"num_bits": 5}, "rule 2 .* suits no op"),
+    ],
+)
+def test_a_rule_that_would_be_ignored_is_refused_beside_a_valid_one(layers, tmp_path, change, words):
+    stage = recipe(tmp_path, "dense_1/")
+    (valid,), (faulty,) = (json.loads(stage.recipe.path.read_bytes()) for _ in range(2))
+    faulty["regex"] = "dense_10/"
+    faulty["op_config"]["weight_tensor_config"] |= change
+    stage.recipe.path.write_text(json.dumps([valid, faulty]))
+    with pytest.raises(BuildError, match=words):
+        layers.apply(stage, calibrate=False)

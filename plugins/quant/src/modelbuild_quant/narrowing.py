@@ -60,12 +60,8 @@ def narrow_weights(context: Context, scheme: Scheme, weights: Sequence[Weight]) 
             reason = "chosen" if name in chosen else BEYOND_FLOAT16 if is_unfit else TOO_SMALL
             float_layers.append(FloatLayer(name, weight.op, reason))
     ops = len(losses) + len(float_layers)
-    report(
-        context,
-        scheme.label,
-        Coverage(dict(sorted(counts.items())), len(losses), ops, tuple(float_layers)),
-        losses,
-    )
+    coverage = Coverage(dict(sorted(counts.items())), len(losses), ops, tuple(float_layers))
+    report(context, scheme.label, coverage, losses, {})
     return results
 
 

@@ -40,8 +40,28 @@ class Coverage:
         return ", ".join(op + (f" ({count})" if count > 1 else "") for op, count in counts.most_common())
 
 
+@dataclass(frozen=True)
+class Step:
+    """A refinement that was tried, and the error at the model's outputs without and with it."""
+
+    name: str
+    kept: bool
+    layers: int
+    error_before: float
+    error_after: float
+
+    def to_json(self) -> dict[str, object]:
+        errors = {"error_before": _short(self.error_before), "error_after": _short(self.error_after)}
+        return dataclasses.asdict(self) | errors
+
+
 def report(
-    context: Context, mode: str, coverage: Coverage, losses: Mapping[str, float], **more: object
+    context: Context,
+    mode: str,
+    coverage: Coverage,
+    losses: Mapping[str, float],
+    effects: Mapping[str, float],
+    **more: object,
 ) -> None:
     """Record `quantization` and `layers`, and leave the layers for a failed check to quote."""
     summary = {
@@ -52,8 +72,10 @@ def report(
         "float_layers": [dataclasses.asdict(layer) for layer in coverage.float_layers],
     }
     context.record("quantization", summary | more)
-    # Four digits, so that the stage's output does not depend on the order of a sum.
-    layers = [LayerLoss(name, float(f"{error:.4g}")) for name, error in losses.items()]
+    layers = [
+        LayerLoss(name, _short(error), _short(effects[name]) if name in effects else None)
+        for name, error in losses.items()
+    ]
     context.record("layers", list(map(dataclasses.asdict, layers)))
     write_layers(context.output, layers)
     if mode != "none" and not coverage.quantized_ops and not coverage.weights_share:
@@ -64,3 +86,8 @@ def report(
         if any(layer.reason == BEYOND_FLOAT16 for layer in coverage.float_layers):
             cause = "its weights are outside the range of float16; `weight_int8` can hold them"
         context.warn(f"`{mode}` left the whole model float: {cause}")
+
+
+def _short(error: float) -> float:
+    """Four digits, so that the stage's output does not depend on the order of a sum."""
+    return float(f"{error:.4g}")

@@ -35,8 +35,9 @@ def modelbuild_extensions(point: str) -> list[Quantizer]:
 @hookimpl
 def modelbuild_needs(plan: Plan) -> dict[str, bool] | None:
     # A loop is quantized in place, but carries floats, which integer-only hardware cannot take.
+    # Nor can it take the CAST behind a float64 port.
     settings = _settings(plan)
-    return {"no_loops": True} if settings and settings.has_integer_ports else None
+    return {"no_loops": True, "float32_ports": True} if settings and settings.is_integer_only else None
 
 
 @hookimpl

@@ -62,6 +62,11 @@ def pack_int4(values: NDArray[np.int8]) -> NDArray[np.uint8]:
     return (nibbles[0::2] | nibbles[1::2] << 4).astype(np.uint8)
 
 
+def unpack_int4(packed: NDArray[np.uint8]) -> NDArray[np.int8]:
+    signed = packed.view(np.int8)
+    return np.stack([signed << 4, signed], axis=1).reshape(-1) >> 4
+
+
 def relative_error(expected: NDArray[Any], actual: NDArray[Any]) -> float:
     """The root-mean-square difference, as a share of the expected values' own."""
     if not (finite := np.isfinite(expected)).all():

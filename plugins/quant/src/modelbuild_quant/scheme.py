@@ -19,6 +19,8 @@ PortType = Literal["float32", "int8", "uint8", "int16"]
 MODES: tuple[Mode, ...] = ("weight_int4", "dynamic", "weight_int8", "int8", "int16x8", "float16", "none")
 #: The modes that quantize activations too, and so need calibration, with the activations' type.
 ACTIVATION_TYPES = {"int8": "int8", "int16x8": "int16"}
+#: The modes that calibration samples improve.
+REFINED_MODES = ("int8", "int16x8", "dynamic", "weight_int8", "weight_int4")
 MICRO_MODES = ("none", "int8", "int16x8")
 #: The modes of `toolkit.narrow_weights`, for a graph that goes on computing in float32.
 GRAPH_MODES = ("none", "float16", "weight_int8")
@@ -54,6 +56,12 @@ class ModeOptions:
         "float32", "For `float16`: the type in which the metadata lets a delegate accumulate."
     )
     allow_bfloat16: bool = option(False, "For `float16`: the metadata also lets a delegate use bfloat16.")
+    refine: bool = option(
+        True, "Win back accuracy with the calibration samples. False gives plain rounding and full ranges."
+    )
+    require_integer: bool = option(
+        False, "For `int8` and `int16x8`: fail if any op between the ports computes in float."
+    )
 
     @property
     def port_types(self) -> PortTypes:
@@ -63,12 +71,17 @@ class ModeOptions:
     def has_integer_ports(self) -> bool:
         return self.port_types != PortTypes()
 
+    @property
+    def is_integer_only(self) -> bool:
+        """Whether it is meant for hardware on which a float op is slow or impossible."""
+        return self.require_integer or self.has_integer_ports
+
 
 @dataclass(frozen=True)
 class Scheme(ModeOptions):
     """All that decides the bytes of the result, besides the model and its calibration."""
 
-    mode: Mode = "none"
+    mode: Mode | Literal["recipe"] = "none"
 
     @property
     def label(self) -> str:

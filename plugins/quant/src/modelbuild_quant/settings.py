@@ -15,6 +15,7 @@ _PORT_TYPES = {"int8": {"float32", "int8", "uint8"}, "int16x8": {"float32", "int
 _MODES_OF_KEY = {
     **{key: (mode,) for key, mode in MODE_OF_KEY.items()},
     "io": tuple(ACTIVATION_TYPES),
+    "require_integer": tuple(ACTIVATION_TYPES),
     "max_trials": ("auto",),
     "modes": ("auto",),
 }
@@ -29,7 +30,9 @@ class Quantization(ModeOptions):
     mode: Mode | Literal["auto"] | None = option(
         None, "What to quantize; `auto` searches for the smallest model within the limits of `check`."
     )
-    calibration: SampleSource | None = option(None, "Typical inputs, which `int8` and `int16x8` need.")
+    calibration: SampleSource | None = option(
+        None, "Typical inputs. `int8` and `int16x8` need them; `dynamic` and `weight_*` round by them."
+    )
     recipe: File | None = option(None, "An ai-edge-quantizer recipe in JSON, in place of `mode`.")
     modes: tuple[Mode, ...] = option((), "For `auto`: the modes to try; by default all.")
     max_trials: int = option(40, "For `auto`: the most variants to try.")
@@ -50,7 +53,7 @@ class Quantization(ModeOptions):
             raise _refusal("max_trials", f"is {self.max_trials}", "allow at least one trial")
         if self.min_elements is not None and self.min_elements < 0:
             raise _refusal("min_elements", f"is {self.min_elements}", "write a number from 0 up")
-        if not any(map(self.fits_ports, MODES if self.mode == "auto" else [self.mode])):
+        if not any(map(self.fits, MODES if self.mode == "auto" else [self.mode])):
             hint = "`int8` goes with int8 and uint8, and `int16x8` with int16"
             raise _refusal("io", f"does not suit mode `{self.mode}`", hint)
 
@@ -64,12 +67,24 @@ class Quantization(ModeOptions):
     def is_off(self) -> bool:
         return self.mode == "none" and not self.layers
 
-    def fits_ports(self, mode: str) -> bool:
+    def fits(self, mode: str) -> bool:
+        """Whether the mode can meet `io` and `require_integer`."""
+        if self.require_integer and mode not in ACTIVATION_TYPES:
+            return False
         return {self.port_types.inputs, self.port_types.outputs} <= _PORT_TYPES.get(mode, {"float32"})
 
     def _is_given(self, field: dataclasses.Field[object]) -> bool:
         default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
         return bool(getattr(self, field.name) != default)
+
+
+def calibration_missing() -> UsageError:
+    return UsageError(
+        "quantizing activations needs calibration samples, and `quantization.calibration` is not set",
+        hint="add `calibration: samples.npz` with a hundred or so real inputs; mode `dynamic` needs none",
+        code="calibration_missing",
+        key="quantization",
+    )
 
 
 def _refusal(key: str, problem: str, hint: str) -> UsageError:

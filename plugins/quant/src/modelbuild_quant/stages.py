@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 from modelbuild import Context, File, Stage
 from modelbuild_check import CALIBRATION_SAMPLES, Check, SampleSource
 from modelbuild_formats import Interface
 from modelbuild_quant.scheme import Mode, Runtime, Scheme
 from modelbuild_tf import ENVIRONMENT
-from modelbuild_tflite import PRELOAD, TOOLS, Release
+from modelbuild_tflite import PRELOAD, TOOLS, Export, Release
 
 FLATBUFFER, GRAPH = "tflite.model", "tf.model"
 
@@ -46,7 +46,7 @@ class Calibrate(Stage):
         from modelbuild_quant.lite.float_model import FloatModel
         from modelbuild_quant.lite.ranges import Calibration
 
-        Calibration.measure(FloatModel(context.input), context.inputs["samples"]).write(context.output)
+        Calibration.measure(FloatModel(context.input), context.inputs.get("samples")).write(context.output)
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,9 @@ class _FlatbufferStage(Stage):
 
 @dataclass(frozen=True)
 class Apply(_FlatbufferStage):
-    """Quantize a float flatbuffer in one mode."""
+    """Quantize a float flatbuffer in one mode, and refine it if there are samples."""
+
+    tools: ClassVar[tuple[str, ...]] = (*TOOLS, "scipy")
 
     scheme: Scheme = field(default_factory=Scheme)
     # These two are the backend's options.
@@ -67,9 +69,10 @@ class Apply(_FlatbufferStage):
     runtime: Literal["litert", "micro"] = "litert"
 
     def run(self, context: Context) -> None:
-        from modelbuild_quant.lite.variant import VariantMaker
+        from modelbuild_quant.refine.refiner import Refiner
 
-        VariantMaker.for_stage(context, self._runtime).quantize(self.scheme).write(context)
+        refiner = Refiner.for_stage(context, self._runtime)
+        refiner.refine(refiner.maker.plain(self.scheme)).write(context)
 
     @property
     def _runtime(self) -> Runtime:
@@ -80,7 +83,7 @@ class Apply(_FlatbufferStage):
 class ApplyWithTensorFlow(Apply):
     """Quantize a float flatbuffer to int8, the one mode whose quantizer is TensorFlow's."""
 
-    environment, preload, tools = ENVIRONMENT, ("tensorflow",), ("tensorflow", *TOOLS)
+    environment, preload, tools = ENVIRONMENT, ("tensorflow",), ("tensorflow", *Apply.tools)
 
 
 @dataclass(frozen=True)
@@ -92,13 +95,16 @@ class Search(Apply):
     modes: tuple[Mode, ...] = ()
     max_trials: int = 1
     limits: Check = field(default_factory=Check)
+    #: The stage that will ship the result, which adds to its size.
+    export: Export | None = None
 
     def run(self, context: Context) -> None:
         from modelbuild_quant.auto.search import search
         from modelbuild_quant.auto.trials import Trials
-        from modelbuild_quant.lite.variant import VariantMaker
+        from modelbuild_quant.refine.refiner import Refiner
 
-        trials = Trials(VariantMaker.for_stage(context, self._runtime), self.limits, self.max_trials, context)
+        refiner = Refiner.for_stage(context, self._runtime)
+        trials = Trials(refiner, self.limits, self.export, self.max_trials, context)
         search(trials, self.scheme, self.modes)
         trials.conclude()
 
@@ -117,8 +123,8 @@ class ApplyRecipe(_FlatbufferStage):
     recipe: File
 
     def run(self, context: Context) -> None:
+        from modelbuild_quant.lite.making import VariantMaker
         from modelbuild_quant.lite.recipe import apply_recipe
-        from modelbuild_quant.lite.variant import VariantMaker
 
         maker = VariantMaker.for_stage(context, Runtime())
         apply_recipe(maker.source, self.recipe.path, maker.calibration).write(context)

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 
-from modelbuild import BuildError
+from modelbuild import BuildError, UsageError
 from modelbuild_quant.auto.trials import MODE_MARGIN, SPARING_MARGIN, OutOfTrials, Trial, Trials
 from modelbuild_quant.scheme import MODE_OF_KEY, Mode, Scheme, WeightMode
 
@@ -19,7 +19,7 @@ _SPARED_AS: dict[str, WeightMode] = {
     "int16x8": "float16",
     "float16": "none",
 }
-#: A layer's own loss only hints at its effect on the outputs, so the worst few are each tried alone.
+#: What sparing a layer gains and costs depends on the refinements, so the worst few are each tried alone.
 _PROBED_LAYERS = 4
 
 
@@ -27,6 +27,8 @@ def search(trials: Trials, base: Scheme, modes: Sequence[Mode]) -> None:
     """Run the trials. `modes` are in the order of their usual sizes."""
     with contextlib.suppress(OutOfTrials):
         plain = _try_modes(trials, base, modes)
+        if base.require_integer:
+            return  # A spared layer computes in float.
         failed = [trial for trial in plain if trial.verdict and not trial.is_accurate and trial.lossy_layers]
         # The nearer a mode came, the fewer layers it needs spared; what it finds then bounds the others.
         for trial in sorted(failed, key=lambda trial: trial.error):
@@ -36,12 +38,15 @@ def search(trials: Trials, base: Scheme, modes: Sequence[Mode]) -> None:
 
 def _try_modes(trials: Trials, base: Scheme, modes: Sequence[Mode]) -> list[Trial]:
     plain = []
+    if trials.refiner.maker.source.learned and "int8" in modes:
+        modes = ["int8"]
     for mode in modes:
         unused = {key: getattr(Scheme(), key) for key, owner in MODE_OF_KEY.items() if owner != mode}
         try:
             plain.append(trials.run(dataclasses.replace(base, mode=mode, **unused), MODE_MARGIN))
         except BuildError as error:
-            if error.code != "quantization_failed" or (mode == modes[-1] and not plain):
+            # A mistake in BUILD.yaml holds for every mode. Anything else rules out only this one.
+            if isinstance(error, UsageError) or (mode == modes[-1] and not plain):
                 raise
             trials.context.warn(f"`auto` left out {mode}: {error.message}")
     return plain
@@ -49,7 +54,7 @@ def _try_modes(trials: Trials, base: Scheme, modes: Sequence[Mode]) -> list[Tria
 
 def _spare_layers(trials: Trials, plain: Trial) -> None:
     """Find the shortest run of the most sensitive layers whose sparing makes the mode accurate."""
-    higher = "none" if trials.maker.runtime.micro else _SPARED_AS[plain.scheme.mode]
+    higher = "none" if trials.refiner.maker.runtime.micro else _SPARED_AS[plain.scheme.mode]
 
     def sparing(layers: Sequence[str]) -> Trial:
         spared = dict.fromkeys(sorted(layers), higher)

@@ -11,10 +11,13 @@ from modelbuild import BuildError, CheckError, Context, size_text
 from modelbuild_check import Check
 from modelbuild_check.toolkit import Judgement, judge
 from modelbuild_formats import read_calls, read_header
+from modelbuild_quant.lite.dataflow import WEIGHTED, Dataflow
 from modelbuild_quant.lite.runnable import runnable_part
-from modelbuild_quant.lite.variant import Variant, VariantMaker
-from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
-from modelbuild_tflite.toolkit import run_calls
+from modelbuild_quant.lite.variant import Variant
+from modelbuild_quant.refine.refiner import Refiner
+from modelbuild_quant.scheme import REFINED_MODES, Scheme
+from modelbuild_tflite import Export
+from modelbuild_tflite.toolkit import Footprint, flatbuffer, footprint, run_calls
 
 
 class Margin(NamedTuple):
@@ -32,6 +35,7 @@ MODE_MARGIN = Margin(0.85, 0.85, 1.7)
 #: Wider, because a search for the fewest layers to spare always ends close to the limit.
 SPARING_MARGIN = Margin(0.7, 0.5, 2.4)
 _FEW_SAMPLES = 32
+_MOST_SHRINKAGE = 0.9
 
 
 class OutOfTrials(Exception):
@@ -46,7 +50,7 @@ class Trial:
     verdict: Judgement | None
     #: Whether it met the limits on error and accuracy, with room to spare.
     is_accurate: bool
-    #: Its quantized layers, from the one that loses most.
+    #: The quantized layers that may be spared, from the one that harms the outputs most.
     lossy_layers: tuple[str, ...]
 
     @property
@@ -65,15 +69,16 @@ class Trial:
 
 @dataclass
 class Trials:
-    maker: VariantMaker
+    refiner: Refiner
     limits: Check
+    export: Export | None
     most: int
     context: Context
     _done: list[Trial] = field(default_factory=list)
     _best: tuple[Trial, Variant] | None = None
 
     def __post_init__(self) -> None:
-        model = self.maker.source.model
+        model = self.refiner.maker.source.model
         unchecked = read_header(self.context.inputs["reference"]).get("unchecked")
         if unchecked or runnable_part(model) is not model:
             reason = unchecked or "it has Flex or custom ops"
@@ -101,13 +106,17 @@ class Trials:
         if len(self._done) == self.most:
             raise OutOfTrials
         self.context.progress(f"trial {len(self._done) + 1} of at most {self.most}: {_describe(scheme)}")
-        variant = self.maker.quantize(scheme)
-        size = len(variant.content)
-        verdict = self._judge(variant, size) if self.could_win(size) else None
+        variant, verdict = self.refiner.maker.plain(scheme), None
+        size = len(flatbuffer.to_bytes(variant.model))
+        # Neither refining nor the export takes much away.
+        if self.could_win(int(size * _MOST_SHRINKAGE)):
+            variant = self.refiner.refine(variant)
+            exported = self._footprint(variant)
+            size = exported.size
+            verdict = self._judge(variant, exported) if self.could_win(size) else None
         is_accurate = verdict is not None and self._is_accurate(verdict, margin)
-        losses = variant.losses if verdict and not is_accurate else {}
         trial = Trial(
-            scheme, size, verdict, is_accurate, tuple(sorted(losses, key=lambda name: -losses[name]))
+            scheme, size, verdict, is_accurate, _by_effect(variant) if verdict and not is_accurate else ()
         )
         self._done.append(trial)
         if verdict and (self._best is None or self._rank(trial) < self._rank(self._best[0])):
@@ -122,7 +131,7 @@ class Trials:
         recipe = _recipe(best.scheme)
         auto = {"recipe": recipe, "trials": [trial.to_json() for trial in self._done]}
         pin = f"`quantization: {_flow_yaml(recipe)}`"
-        if best.scheme.mode in ACTIVATION_TYPES:
+        if best.scheme.mode in REFINED_MODES and "samples" in self.context.inputs:
             pin += ", with the same `calibration`"
         if not best.passed:
             self.context.record("quantization", {"mode": "auto", "auto": auto})
@@ -135,25 +144,43 @@ class Trials:
                 key="check",
             )
         variant.write(self.context, auto=auto)
-        share = best.size / self.maker.source.size
+        share = best.size / self.refiner.maker.source.size
         self.context.remark(
             f"`auto` chose {_describe(best.scheme)} in {len(self._done)} trials, "
             f"at {share:.2f} of the float size. To pin it, write {pin}"
         )
         self.context.remark(f"`auto` tuned on {best.verdict.samples_text}, which the check leaves out")
 
-    def _judge(self, variant: Variant, size: int) -> Judgement:
+    def _footprint(self, variant: Variant) -> Footprint:
+        if self.export is None:
+            return Footprint(len(flatbuffer.to_bytes(variant.model)), None)
+        return footprint(variant.model, variant.interface, self.export)
+
+    def _judge(self, variant: Variant, exported: Footprint) -> Judgement:
         samples, reference = self.context.inputs["tuning"], self.context.inputs["reference"]
-        results = run_calls(variant.content, variant.interface, read_calls(samples))
-        return judge(self.limits, samples, reference, results, interface=variant.interface, size=size)
+        interface = variant.interface
+        results = run_calls(flatbuffer.to_bytes(variant.model), interface, read_calls(samples))
+        return judge(
+            self.limits,
+            samples,
+            reference,
+            results,
+            interface=interface,
+            size=exported.size,
+            arena=exported.arena,
+        )
 
     def _is_accurate(self, verdict: Judgement, margin: Margin) -> bool:
         limits = self.limits
-        if any(failure.kind != "max_size" for failure in verdict.failures):
+        if any(failure.kind not in ("max_size", "max_arena") for failure in verdict.failures):
             return False
         count = max(read_header(self.context.inputs["tuning"])["signatures"].values())
         share = margin.error_on_few if count < _FEW_SAMPLES else margin.error
         if limits.max_error is not None and verdict.error > share * limits.max_error:
+            return False
+        if limits.min_cosine is not None and 1 - (verdict.cosine or 0) > margin.error * (
+            1 - limits.min_cosine
+        ):
             return False
         if not limits.has_accuracy_limit or limits.metric or verdict.agreement is None:
             return True
@@ -172,6 +199,18 @@ class Trials:
             return 0, 0, trial.size
         # With only a size to meet, or no room to spare, the most faithful that fits is the best.
         return 1, trial.error, trial.size
+
+
+def _by_effect(variant: Variant) -> tuple[str, ...]:
+    """All but the most harmless layer with weights, since with that spared too the mode would be a lie."""
+    flow, layers = Dataflow(variant.draft.model), variant.source.layers
+    blame = {
+        key: error for key, error in (variant.own_errors | dict(variant.effects)).items() if key in layers
+    }
+    keys = sorted(blame, key=lambda key: -blame[key])
+    weighted = {flow.key(op) for op in flow.ops if flow.op_name(op) in WEIGHTED}
+    last = [key for key in keys if key in weighted][-1:] or keys[-1:]
+    return tuple(layers[key].name for key in keys if key not in last)
 
 
 def _recipe(scheme: Scheme) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbuild_quant.lite import editing
-from modelbuild_quant.lite.float_model import FloatModel, layer_key
+from modelbuild_quant.lite.float_model import FloatModel, op_key
 from modelbuild_quant.lite.runnable import CONTROL_FLOW
 from modelbuild_quant.outcome import TOO_SMALL, Coverage, FloatLayer
 from modelbuild_tflite.toolkit import Model, flatbuffer
@@ -16,15 +16,20 @@ from modelbuild_tflite.toolkit import Model, flatbuffer
 _NOT_LAYERS = ("QUANTIZE", "DEQUANTIZE", "SHAPE", *CONTROL_FLOW)
 
 
-def measure_coverage(source: FloatModel, model: Model, reasons: Mapping[str, str], integer: bool) -> Coverage:
+def measure_coverage(
+    source: FloatModel, draft: Model, model: Model, reasons: Mapping[str, str], integer: bool
+) -> Coverage:
     """With `integer`, a layer is quantized if it computes in integers; else if its weights are narrow."""
+    layers = {
+        (op_key(subgraph, op), flatbuffer.op_name(draft, op)) for subgraph, op in flatbuffer.operators(draft)
+    }
     weights: Counter[str] = Counter()
     quantized_ops, ops, float_layers = 0, 0, []
     for subgraph in model.subgraphs:
         expanded = _expanded_constants(model, subgraph)
         used: dict[int, Any] = {}
         for op in subgraph.operators:
-            name, key = flatbuffer.op_name(model, op), layer_key(subgraph, op)
+            name, key = flatbuffer.op_name(model, op), op_key(subgraph, op)
             indices = [expanded.get(index, index) for index in op.inputs + op.outputs if index >= 0]
             real = {index: subgraph.tensors[index] for index in indices if _is_real(subgraph.tensors[index])}
             constants = {
@@ -33,7 +38,7 @@ def measure_coverage(source: FloatModel, model: Model, reasons: Mapping[str, str
             if name in CONTROL_FLOW:
                 used |= constants
             # Where a layer became several ops, the one of its own type stands for it.
-            if name in _NOT_LAYERS or not real or key not in source.layers or source.layers[key].op != name:
+            if name in _NOT_LAYERS or not real or key not in source.layers or (key, name) not in layers:
                 continue
             used |= constants
             ops += 1

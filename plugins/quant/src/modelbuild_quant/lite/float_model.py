@@ -11,12 +11,19 @@ from typing import Any
 from modelbuild import BuildError
 from modelbuild_formats import Interface
 from modelbuild_quant.lite.aliases import remove_aliases
-from modelbuild_quant.patterns import Layer
+from modelbuild_quant.lite.learned import remove_rounding
+from modelbuild_quant.patterns import Layer, chosen_modes
+from modelbuild_quant.scheme import Scheme
 from modelbuild_tflite import MODEL_FILE
 from modelbuild_tflite.toolkit import Model, flatbuffer, read_model
 
 #: Ends the name of a tensor that holds the same values as another, in a different type.
 TWIN_SUFFIX = "#q"
+#: With a number, ends the name of a tensor that was added inside a layer.
+PART_SUFFIX = "#part"
+_PART = re.compile(PART_SUFFIX + r"\d+$")
+#: A model of fewer bytes runs so quickly that it is measured on more samples.
+_SMALL_BYTES = 2**20
 _MAIN_NODE = re.compile(r"(?i)/[^/]*(conv|matmul|depthwise|einsum|gather)[^/]*$")
 
 
@@ -27,15 +34,37 @@ class FloatModel:
         self.interface = Interface.read(folder)
         self.size = (folder / MODEL_FILE).stat().st_size
         self.model: Model = read_model(folder)
+        _make_names_unique(self.model)
+        #: Set if it comes from quantization-aware training.
+        self.learned = remove_rounding(self.model)
         _refuse_quantized(self.model, self.interface)
         #: The signatures that `model` lacks because they repeat another, with that other.
         self.aliases = remove_aliases(self.model)
-        _make_names_unique(self.model)
         #: Each op's layer, in the model's order, by the op's `layer_key`.
         self.layers = dict(_layers(self.model))
+        self.is_small = self.size < _SMALL_BYTES
+
+    def refuse_learned(self, wanted: str) -> None:
+        if self.learned:
+            raise BuildError(
+                f"the source is already quantized: it was trained for int8, and cannot take {wanted}",
+                hint="write `quantization: int8`, which uses the ranges that it learned",
+                code="already_quantized",
+                key="quantization",
+            )
+
+    def chosen_modes(self, scheme: Scheme) -> dict[str, str]:
+        """By layer key: the mode of each layer that `skip` or `layers` singles out."""
+        by_name = chosen_modes(scheme, list(self.layers.values()))
+        return {key: by_name[layer.name] for key, layer in self.layers.items() if layer.name in by_name}
 
 
 def layer_key(subgraph: Any, op: Any) -> str:
+    """The `op_key` of the source's op that this one is, or is a part of."""
+    return _PART.sub("", op_key(subgraph, op))
+
+
+def op_key(subgraph: Any, op: Any) -> str:
     """The name of an op's first output in the float model; empty for an op that has no output."""
     return (
         flatbuffer.tensor_name(subgraph.tensors[op.outputs[0]]).removesuffix(TWIN_SUFFIX)

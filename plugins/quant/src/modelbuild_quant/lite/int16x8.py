@@ -76,6 +76,29 @@ def quantize(
     return model
 
 
+def widen(model: Model, ranges: Ranges, keys: Collection[str]) -> None:
+    """In an int8 model, have the float layers of these keys compute in int16."""
+    subgraph, ranges = model.subgraphs[0], dict(ranges)
+    rewriter = _Rewriter(model, subgraph, ranges)
+    ops, subgraph.operators = subgraph.operators, []
+    for op in ops:
+        if flatbuffer.op_name(model, op) == "DEQUANTIZE":
+            narrow, real = flatbuffer.tensors_at(subgraph, op.inputs + op.outputs)
+            scale, zero_point = float(narrow.quantization.scale[0]), int(narrow.quantization.zeroPoint[0])
+            ranges[flatbuffer.tensor_name(real)] = (-128 - zero_point) * scale, (127 - zero_point) * scale
+        if layer_key(subgraph, op) in keys and has_kernel(model, subgraph, op):
+            rewriter.rewrite(op, per_channel=True)
+        else:
+            rewriter.keep(op)
+    # One integer type becomes the other directly.
+    named = [(flatbuffer.op_name(model, op), op) for op in subgraph.operators]
+    integers = {op.outputs[0]: op.inputs[0] for name, op in named if name == "DEQUANTIZE"}
+    for name, op in named:
+        if name in ("QUANTIZE", "SHAPE") and op.inputs[0] in integers:
+            op.inputs = [integers[op.inputs[0]]]
+    editing.drop_unread_floats(model, subgraph)
+
+
 @dataclass
 class _Rewriter:
     """Adds ops to a subgraph, in their order. Tensors go by their indices."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import re
 from collections import Counter
@@ -42,8 +43,11 @@ def quantize(
         _prevent_clipping(model, subgraph)
         _read_unused_results(model, subgraph)
     names = _tag_tensors(model)
+    # An entry such as `keep_stablehlo_constant` would have it leave the weights alone.
+    bare = copy.copy(model)
+    bare.metadata = []
     try:
-        content = native.quantize_int8(flatbuffer.to_bytes(model), per_channel, per_channel_dense)
+        content = native.quantize_int8(flatbuffer.to_bytes(bare), per_channel, per_channel_dense)
     except Exception as error:
         raise QuantizerFailed(_TAG.sub(lambda tag: names[int(tag[1])], str(error)).strip()) from error
     quantized = flatbuffer.parse(content)

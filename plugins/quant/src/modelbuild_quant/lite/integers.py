@@ -12,10 +12,12 @@ from modelbuild import BuildError
 from modelbuild_formats import Call
 from modelbuild_quant.lite import editing, int8, int16x8
 from modelbuild_quant.lite.float_model import FloatModel, layer_key
-from modelbuild_quant.lite.kernels import CHOOSE
-from modelbuild_quant.lite.ranges import Calibration, Ranges, range_of, with_lstm_intermediates
+from modelbuild_quant.lite.kernels import CHOOSE, NOT_ON_MICRO
+from modelbuild_quant.lite.ranges import Ranges, range_of, with_lstm_intermediates
 from modelbuild_quant.lite.runnable import CONTROL_FLOW, is_custom, runnable_part
 from modelbuild_quant.lite.softplus import steep_softplus
+from modelbuild_quant.lite.token_ids import token_ids
+from modelbuild_quant.lite.variant import Draft
 from modelbuild_quant.scheme import Runtime, Scheme
 from modelbuild_tflite import Release
 from modelbuild_tflite.toolkit import Model, flatbuffer, run_calls, schema
@@ -29,22 +31,34 @@ _FAILED_OP = re.compile(r"Node number \d+ \((\w+)\) failed")
 
 
 def quantize_activations(
-    source: FloatModel, scheme: Scheme, runtime: Runtime, calibration: Calibration, chosen: Mapping[str, str]
+    source: FloatModel,
+    draft: Draft,
+    scheme: Scheme,
+    runtime: Runtime,
+    calls: Sequence[Call],
+    chosen: Mapping[str, str],
 ) -> tuple[Model, dict[str, str]]:
     """The model, with float inputs and outputs, and why layers were kept float, by layer key.
 
     `chosen` are the layers that the user keeps float. A type of op whose integer kernel turns out to be
     too new, or to fail, is kept float in another attempt.
     """
-    model, quantize = source.model, int16x8.quantize
+    model, quantize = draft.model, int16x8.quantize
     if scheme.mode == "int8":
         model, quantize = with_lstm_intermediates(model), int8.quantize
     per_channel_dense = scheme.per_channel and runtime.has(_PER_CHANNEL_DENSE_RELEASE)
-    unfit: dict[str, str] = {}
+    per_channel_dense &= source.learned is None or source.learned.per_channel_dense
+    unfit = dict.fromkeys(
+        NOT_ON_MICRO[scheme.mode] if runtime.micro else (), f"TFLite Micro has no {scheme.mode} kernel for it"
+    )
+    no_range = (
+        "calibration found no finite range" if calls else "training learned no range; give `calibration`"
+    )
     while True:
-        reasons = _reasons_to_stay_float(model, scheme.mode, calibration.ranges, chosen, unfit)
+        unfit_layers = _reasons_to_stay_float(model, scheme.mode, draft.ranges, chosen, unfit, no_range)
+        reasons = {**draft.spared, **unfit_layers}
         try:
-            quantized = quantize(model, calibration.ranges, reasons, scheme.per_channel, per_channel_dense)
+            quantized = quantize(model, draft.ranges, reasons, scheme.per_channel, per_channel_dense)
         except int8.QuantizerFailed as error:
             # It does not tell us where, but these are the ops whose scales it is known not to reconcile.
             suspects = CHOOSE.intersection(layer.op for layer in source.layers.values()) - unfit.keys()
@@ -52,8 +66,10 @@ def quantize_activations(
                 raise _cannot_quantize(f"the int8 quantizer failed: {str(error) or 'see the log'}") from error
             unfit |= dict.fromkeys(suspects, "the quantizer fails on it in this model")
             continue
+        if wide := draft.wide - unfit_layers.keys():
+            int16x8.widen(quantized, draft.ranges, wide)
         flatbuffer.drop_unused_opcodes(quantized)
-        faults = _too_new(quantized, runtime) or _failures(quantized, source, calibration.calls)
+        faults = _too_new(quantized, runtime) or _failures(quantized, source, calls)
         if not faults.keys() - unfit.keys():
             return quantized, reasons
         unfit |= faults
@@ -69,9 +85,15 @@ def runtime_notes(model: Model, scheme: Scheme, runtime: Runtime) -> list[str]:
 
 
 def _reasons_to_stay_float(
-    model: Model, mode: str, ranges: Ranges, chosen: Mapping[str, str], unfit: Mapping[str, str]
+    model: Model,
+    mode: str,
+    ranges: Ranges,
+    chosen: Mapping[str, str],
+    unfit: Mapping[str, str],
+    no_range: str,
 ) -> dict[str, str]:
     reasons, steep = {}, set(steep_softplus(model, ranges, _STEPS[mode]))
+    ids = {id(subgraph): token_ids(model, subgraph) for subgraph in model.subgraphs}
     for subgraph, op in flatbuffer.operators(model):
         name, key = flatbuffer.op_name(model, op), layer_key(subgraph, op)
         tensors = flatbuffer.tensors_at(subgraph, op.inputs + op.outputs)
@@ -79,22 +101,24 @@ def _reasons_to_stay_float(
             continue  # These stay float anyway, and the stock quantizer has to see what they refer to.
         if key in chosen:
             reasons[key] = "chosen"
+        elif name != "SHAPE" and not ids[id(subgraph)].isdisjoint(op.inputs):
+            reasons[key] = "it reads whole numbers, such as token ids, which a scale would change"
         elif is_custom(model, op):
             reasons[key] = "a Flex or custom op"
         elif mode == "int16x8" and not int16x8.has_kernel(model, subgraph, op):
             reasons[key] = "no int16 kernel"
         elif key in steep:
             reasons[key] = "part of a softplus whose exponential is too steep for one scale"
-        elif reason := unfit.get(name) or _range_fault(model, subgraph, op, ranges):
+        elif reason := unfit.get(name) or _range_fault(model, subgraph, op, ranges, no_range):
             reasons[key] = reason
     return reasons
 
 
-def _range_fault(model: Model, subgraph: Any, op: Any, ranges: Ranges) -> str | None:
+def _range_fault(model: Model, subgraph: Any, op: Any, ranges: Ranges, no_range: str) -> str | None:
     indices = op.inputs + op.outputs + flatbuffer.indices(op.intermediates)[-1:]
     for tensor in filter(editing.is_float, flatbuffer.tensors_at(subgraph, indices)):
         if (bounds := range_of(model, tensor, ranges)) is None:
-            return "calibration found no finite range"
+            return no_range
         if not np.abs(bounds).max() < _MASK_MAGNITUDE:
             return "values too large for one scale"
     return None

@@ -16,6 +16,9 @@ INT16_VERSIONS = {
     "TRANSPOSE_CONV": 3, "UNPACK": 4,
 }  # fmt: skip
 
+#: By mode: the ops that LiteRT computes in its integers, and TFLite Micro only in float.
+NOT_ON_MICRO = {"int8": ("EXP", "LOG"), "int16x8": ("EXP", "LOG")}
+
 #: These take each value from one of several operands.
 CHOOSE = frozenset({"DYNAMIC_UPDATE_SLICE", "MAXIMUM", "MINIMUM", "SELECT", "SELECT_V2"})
 #: All operands and results of these have one scale.

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from modelbuild_formats import Call
 from modelbuild_quant.lite import editing, native
-from modelbuild_quant.lite.float_model import FloatModel, layer_key
+from modelbuild_quant.lite.float_model import layer_key, op_key
 from modelbuild_quant.lite.ranges import reached_tensors
 from modelbuild_quant.lite.runnable import runnable_part
 from modelbuild_tflite.toolkit import Model, flatbuffer
@@ -50,9 +50,9 @@ class _Rounding:
         return float(np.mean(np.nan_to_num(self.errors / np.maximum(self.values, 1e-30))))
 
 
-def layer_losses(source: FloatModel, quantized: Model, calls: Sequence[Call]) -> dict[str, float]:
+def layer_losses(reference: Model, quantized: Model, calls: Sequence[Call]) -> dict[str, float]:
     """By layer key: the relative errors from rounding its weights and its activations, in quadrature."""
-    model = runnable_part(source.model)
+    model = runnable_part(reference)
     roundings = list(_roundings(model, quantized))
     activations = []
     for rounding in roundings:
@@ -81,7 +81,7 @@ def layer_losses(source: FloatModel, quantized: Model, calls: Sequence[Call]) ->
 
 def _roundings(model: Model, quantized: Model) -> Iterator[_Rounding]:
     originals = {
-        (layer_key(subgraph, op), flatbuffer.op_name(model, op)): (number, op)
+        (op_key(subgraph, op), flatbuffer.op_name(model, op)): (number, op)
         for number, subgraph in enumerate(model.subgraphs)
         for op in subgraph.operators
     }
@@ -92,7 +92,7 @@ def _roundings(model: Model, quantized: Model) -> Iterator[_Rounding]:
         layers = [op for op in subgraph.operators if flatbuffer.op_name(quantized, op) != "QUANTIZE"]
         results = {index for op in layers for index in op.outputs}
         for op in layers:
-            key, name = layer_key(subgraph, op), flatbuffer.op_name(quantized, op)
+            key, name = op_key(subgraph, op), flatbuffer.op_name(quantized, op)
             if (key, name) not in originals:
                 continue
             number, original = originals[key, name]
@@ -100,7 +100,9 @@ def _roundings(model: Model, quantized: Model) -> Iterator[_Rounding]:
                 if editing.is_float(model.subgraphs[number].tensors[before]):
                     # An output's channels count alike, so that a score cannot hide behind a coordinate.
                     by_channel = (number, before) in outputs and name not in _PROBABILITIES
-                    yield _Rounding(key, number, before, subgraph.tensors[after], by_channel)
+                    yield _Rounding(
+                        layer_key(subgraph, op), number, before, subgraph.tensors[after], by_channel
+                    )
 
 
 def _rounded_places(subgraph: Any, original: Any, op: Any, results: set[int]) -> list[tuple[int, int]]:

@@ -13,27 +13,38 @@ from modelbuild_quant.lite import editing
 from modelbuild_quant.lite.float_model import TWIN_SUFFIX
 from modelbuild_quant.lite.kernels import DEQUANTIZE_VERSIONS, QUANTIZE_VERSIONS
 from modelbuild_quant.lite.ranges import Ranges, range_of
+from modelbuild_quant.lite.token_ids import token_ids
 from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
 from modelbuild_tflite.toolkit import Model, flatbuffer
 
 
-def set_port_types(model: Model, scheme: Scheme, ranges: Ranges) -> None:
-    """Retype the ports that are float32. The others, such as token ids, stay as they are."""
+def set_port_types(model: Model, scheme: Scheme, ranges: Ranges) -> list[str]:
+    """Retype the ports that are float32, but for those that hold token ids. Returns warnings of these."""
+    warnings = []
     for index in sorted({definition.subgraphIndex for definition in model.signatureDefs}):
         subgraph = model.subgraphs[index]
         ports = _Ports(model, subgraph, ACTIVATION_TYPES[scheme.mode], ranges)
         definitions = [definition for definition in model.signatureDefs if definition.subgraphIndex == index]
+        ids = token_ids(model, subgraph) if scheme.port_types.inputs != "float32" else set()
+        warnings += [
+            f"input `{port.name.decode()}` stays float32: it holds whole numbers, such as token ids, "
+            f"and {scheme.port_types.inputs} would round them into others"
+            for definition in definitions
+            for port in definition.inputs
+            if port.tensorIndex in ids
+        ]
         for side, retype in (("inputs", ports.retype_input), ("outputs", ports.retype_output)):
             if (dtype := getattr(scheme.port_types, side)) == "float32":
                 continue
             old = getattr(subgraph, side)
             new = {
-                i: retype(i, dtype) if editing.is_float(subgraph.tensors[i]) else i
+                i: retype(i, dtype) if editing.is_float(subgraph.tensors[i]) and i not in ids else i
                 for i in dict.fromkeys(old)
             }
             setattr(subgraph, side, [new[i] for i in old])
             for entry in (entry for definition in definitions for entry in getattr(definition, side)):
                 entry.tensorIndex = new[entry.tensorIndex]
+    return warnings
 
 
 @dataclass(frozen=True)

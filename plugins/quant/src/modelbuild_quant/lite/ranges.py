@@ -16,6 +16,7 @@ from modelbuild_quant.lite import editing, native
 from modelbuild_quant.lite.aliases import without_aliases
 from modelbuild_quant.lite.float_model import FloatModel
 from modelbuild_quant.lite.runnable import runnable_part
+from modelbuild_quant.settings import calibration_missing
 from modelbuild_tflite.toolkit import Model, flatbuffer
 
 VERSION = 1
@@ -35,7 +36,14 @@ class Calibration:
     calls: Sequence[Call]
 
     @classmethod
-    def measure(cls, source: FloatModel, samples: Path) -> Calibration:
+    def measure(cls, source: FloatModel, samples: Path | None) -> Calibration:
+        """A range that the model learned in training stands, and samples only fill the gaps."""
+        learned = source.learned.ranges if source.learned else {}
+        if samples is None:
+            if not learned:
+                raise calibration_missing()
+            return cls(learned, [])
+
         def calls() -> Iterator[Call]:
             return without_aliases(read_calls(samples), source.aliases)
 
@@ -45,7 +53,9 @@ class Calibration:
         for call in calls():
             if len(kept.setdefault(call.signature, [])) < min(max(affordable, 1), _MOST_KEPT_CALLS):
                 kept[call.signature].append(call)
-        return cls(_measure_ranges(source.model, calls), [call for each in kept.values() for call in each])
+        return cls(
+            _measure_ranges(source.model, calls) | learned, [call for each in kept.values() for call in each]
+        )
 
     @classmethod
     def read(cls, folder: Path) -> Calibration:
@@ -75,6 +85,7 @@ def _measure_ranges(model: Model, calls: Callable[[], Iterable[Call]]) -> Ranges
             ranges = _lstm_ranges(runnable, calls()) | ranges
     except (RuntimeError, ValueError) as error:
         cause = str(error).strip().removeprefix("InvokeWithCalibration failed: ")
+        cause = cause.replace("failed to get XNNPACK profile information.", "").strip()
         raise BuildError(
             f"the float model failed on a calibration sample: {cause.replace('Node number', '; node')}",
             hint="calibrate with inputs that the model accepts",

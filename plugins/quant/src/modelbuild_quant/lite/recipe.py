@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import re
 from pathlib import Path
@@ -10,31 +11,33 @@ from typing import Any
 import numpy as np
 from ai_edge_quantizer.quantizer import Quantizer
 
-from modelbuild import BuildError, UsageError
+from modelbuild import BuildError
 from modelbuild_quant.lite.aliases import restore_aliases
 from modelbuild_quant.lite.editing import compact
 from modelbuild_quant.lite.float_model import FloatModel
 from modelbuild_quant.lite.ranges import Calibration
-from modelbuild_quant.lite.variant import Variant
+from modelbuild_quant.lite.recipe_rules import bad_recipe, check_rules
+from modelbuild_quant.lite.variant import Draft, Variant
+from modelbuild_quant.scheme import Scheme
 from modelbuild_tflite.toolkit import Model, flatbuffer
 
 _HINT = "write a JSON list of rules, each with `regex`, `operation`, `algorithm_key` and `op_config`"
 
 
 def apply_recipe(source: FloatModel, path: Path, calibration: Calibration | None) -> Variant:
+    source.refuse_learned("a recipe")
     try:
         rules = json.loads(path.read_bytes())
-        quantizer = Quantizer(bytearray(flatbuffer.to_bytes(source.model)), list(rules))
-        expressions = [re.compile(rule["regex"]) for rule in rules]
+        quantizer = Quantizer(_without_signatures(source.model), list(rules))
+        check_rules(rules, list(map(flatbuffer.tensor_name, _tensors(source.model))))
     except (ValueError, KeyError, TypeError, OSError, re.error) as error:
-        raise _bad_recipe(f"{path} is not a recipe: {type(error).__name__}: {error}", _HINT) from error
+        raise bad_recipe(f"{path} is not a recipe: {type(error).__name__}: {error}", _HINT) from error
     if not rules:
-        raise _bad_recipe(f"{path} has no rules", _HINT)
-    _require_matches(source.model, expressions)
+        raise bad_recipe(f"{path} has no rules", _HINT)
     if not quantizer.need_calibration:
         calibration = None
     elif calibration is None:
-        raise _bad_recipe(
+        raise bad_recipe(
             "the recipe quantizes activations, which needs samples", "add `calibration: samples.npz`"
         )
 
@@ -55,34 +58,36 @@ def apply_recipe(source: FloatModel, path: Path, calibration: Calibration | None
             key="quantization.recipe",
         ) from error
     model = flatbuffer.parse(bytearray(result.quantized_model))
+    _restore_signatures(model, source.model)
     if not any(
         flatbuffer.is_quantized(tensor) or flatbuffer.dtype_name(tensor) == "float16"
         for tensor in _tensors(model)
     ):
-        raise _bad_recipe(
+        raise bad_recipe(
             "the recipe quantizes nothing in this model", "check its `operation` and `op_config`"
         )
     compact(model)
     restore_aliases(model, source.aliases, source.interface)
-    return Variant(source, "recipe", model, calibration)
+    return Variant(source, Scheme("recipe"), Draft(source.model, ranges), model, calibration)
 
 
-def _require_matches(model: Model, expressions: list[re.Pattern[str]]) -> None:
-    # ai-edge-quantizer searches an op's output names, each followed by a semicolon.
-    names = [flatbuffer.tensor_name(tensor) + ";" for tensor in _tensors(model)]
-    for expression in expressions:
-        if not any(map(expression.search, names)):
-            raise UsageError(
-                f"the recipe's regex `{expression.pattern}` matches no layer",
-                hint="the `layers` in the report of any quantized build of this model have the names",
-                code="pattern_unmatched",
-                key="quantization.recipe",
+def _without_signatures(model: Model) -> bytearray:
+    bare = copy.copy(model)
+    bare.signatureDefs = []
+    return bytearray(flatbuffer.to_bytes(bare))
+
+
+def _restore_signatures(model: Model, source: Model) -> None:
+    """ai-edge-quantizer replaces a subgraph's ports, and would miss a signature that has one tensor twice."""
+    model.signatureDefs = copy.deepcopy(source.signatureDefs)
+    for definition in model.signatureDefs:
+        for side in ("inputs", "outputs"):
+            before, after = (
+                getattr(each.subgraphs[definition.subgraphIndex], side) for each in (source, model)
             )
+            for port in getattr(definition, side):
+                port.tensorIndex = after[before.index(port.tensorIndex)]
 
 
 def _tensors(model: Model) -> list[Any]:
     return [tensor for subgraph in model.subgraphs for tensor in subgraph.tensors]
-
-
-def _bad_recipe(message: str, hint: str) -> UsageError:
-    return UsageError(message, hint=hint, code="bad_recipe", key="quantization.recipe")

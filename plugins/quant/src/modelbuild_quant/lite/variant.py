@@ -1,4 +1,4 @@
-"""One quantized form of the float model: the steps of each mode, in order."""
+"""One quantized form of the float model, and the draft that it was made from."""
 
 from __future__ import annotations
 
@@ -9,28 +9,39 @@ from functools import cached_property
 
 from modelbuild import Context
 from modelbuild_formats import Interface
-from modelbuild_quant.lite.aliases import restore_aliases
 from modelbuild_quant.lite.coverage import measure_coverage
 from modelbuild_quant.lite.editing import compact
 from modelbuild_quant.lite.float_model import FloatModel
-from modelbuild_quant.lite.integers import quantize_activations, runtime_notes
 from modelbuild_quant.lite.losses import layer_losses
-from modelbuild_quant.lite.ports import set_port_types
-from modelbuild_quant.lite.ranges import Calibration
-from modelbuild_quant.lite.weights import WeightRewriter
-from modelbuild_quant.outcome import report
-from modelbuild_quant.patterns import chosen_modes
-from modelbuild_quant.scheme import ACTIVATION_TYPES, Runtime, Scheme
+from modelbuild_quant.lite.ranges import Calibration, Ranges
+from modelbuild_quant.outcome import Step, report
+from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
 from modelbuild_tflite.toolkit import Model, flatbuffer, write_model
 
-#: How an integer mode stores the weights of the layers that it could not quantize.
-_FALLBACK_MODES = {"int8": "dynamic", "int16x8": "weight_int8"}
+
+@dataclass(frozen=True)
+class Draft:
+    """A float model that computes what the source does, and all that was decided about rounding it."""
+
+    model: Model
+    ranges: Ranges
+    #: By layer key: why a layer is kept out of the mode's integer type.
+    spared: Mapping[str, str] = field(default_factory=dict)
+    #: Those of them that compute in int16, and not in float.
+    wide: frozenset[str] = frozenset()
+    #: By layer key: the layers whose weights get another mode.
+    modes: Mapping[str, str] = field(default_factory=dict)
+
+    def sparing(self, reasons: Mapping[str, str], in_int16: bool) -> Draft:
+        wide = self.wide.union(reasons if in_int16 else ())
+        return dataclasses.replace(self, spared={**self.spared, **reasons}, wide=wide)
 
 
 @dataclass(frozen=True)
 class Variant:
     source: FloatModel
-    mode: str
+    scheme: Scheme
+    draft: Draft
     model: Model
     #: Set if activations were quantized.
     calibration: Calibration | None = None
@@ -38,82 +49,51 @@ class Variant:
     #: Why layers stayed float, by layer key, where that is known.
     reasons: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-
-    @cached_property
-    def content(self) -> bytes:
-        return flatbuffer.to_bytes(self.model)
+    #: Whether its weights or biases were changed after `draft` was quantized.
+    is_fitted: bool = False
+    #: By layer key: the error that each layer alone causes at the model's outputs, if that was measured.
+    effects: Mapping[str, float] = field(default_factory=dict)
+    steps: tuple[Step, ...] = ()
 
     @cached_property
     def interface(self) -> Interface:
-        described = flatbuffer.describe(self.model, self.source.interface)
-        return dataclasses.replace(described, quantization=None if self.mode == "none" else self.mode)
+        described, label = flatbuffer.describe(self.model, self.source.interface), self.scheme.label
+        return dataclasses.replace(described, quantization=None if label == "none" else label)
 
     @cached_property
-    def losses(self) -> dict[str, float]:
-        """Each quantized layer's own relative error, by its name, in the model's order."""
+    def chosen(self) -> dict[str, str]:
+        return self.source.chosen_modes(self.scheme)
+
+    @cached_property
+    def own_errors(self) -> dict[str, float]:
+        """By layer key: each quantized layer's own relative error."""
         errors = dict(self.weight_errors)
         if self.calibration:
-            errors = layer_losses(self.source, self.model, self.calibration.calls) | errors
-        return {layer.name: errors[key] for key, layer in self.source.layers.items() if key in errors}
+            errors = layer_losses(self.draft.model, self.model, self.calibration.calls) | errors
+        return errors
+
+    def fitted(self, model: Model) -> Variant:
+        compact(model)
+        return dataclasses.replace(self, model=model, is_fitted=True)
 
     def write(self, context: Context, **more: object) -> None:
         """Make the stage's output a `tflite.model`, and report on it and on `more`."""
         write_model(self.model, context, self.interface)
         coverage = measure_coverage(
-            self.source, self.model, self.reasons, integer=self.calibration is not None
+            self.source, self.draft.model, self.model, self.reasons, self.calibration is not None
         )
-        report(context, self.mode, coverage, self.losses, float_bytes=self.source.size, **more)
+        layers = self.source.layers
+        losses = {layer.name: self.own_errors[key] for key, layer in layers.items() if key in self.own_errors}
+        effects = {layers[key].name: effect for key, effect in self.effects.items() if key in layers}
+        more = {
+            "float_bytes": self.source.size,
+            "refinements": [step.to_json() for step in self.steps],
+            **more,
+        }
+        report(context, self.scheme.label, coverage, losses, effects, **more)
         for note in self.notes:
             context.warn(note)
         unasked = tuple(layer for layer in coverage.float_layers if layer.reason != "chosen")
-        if self.mode in ACTIVATION_TYPES and unasked:
+        if self.scheme.mode in ACTIVATION_TYPES and unasked:
             ops = dataclasses.replace(coverage, float_layers=unasked).float_ops()
             context.warn(f"these ops still compute in float32 (the report says why): {ops}")
-
-
-@dataclass(frozen=True)
-class VariantMaker:
-    """Makes variants of one float model."""
-
-    source: FloatModel
-    runtime: Runtime
-    calibration: Calibration | None
-
-    @classmethod
-    def for_stage(cls, context: Context, runtime: Runtime) -> VariantMaker:
-        calibration = Calibration.read(context.inputs["ranges"]) if "ranges" in context.inputs else None
-        return cls(FloatModel(context.input), runtime, calibration)
-
-    def quantize(self, scheme: Scheme) -> Variant:
-        source, runtime = self.source, self.runtime
-        by_name = chosen_modes(scheme, list(source.layers.values()))
-        chosen = {key: by_name[layer.name] for key, layer in source.layers.items() if layer.name in by_name}
-        calibration = self.calibration if scheme.mode in ACTIVATION_TYPES else None
-        if calibration:
-            model, reasons = quantize_activations(source, scheme, runtime, calibration, chosen)
-            default = "none" if runtime.micro else _FALLBACK_MODES[scheme.mode]
-        else:
-            model, reasons, default = (
-                flatbuffer.clone(source.model),
-                dict.fromkeys(chosen, "chosen"),
-                scheme.mode,
-            )
-
-        rewriter = WeightRewriter(model, scheme, runtime)
-        rewriter.rewrite(lambda key: chosen.get(key, default))
-        if calibration:
-            set_port_types(model, scheme, calibration.ranges)
-            rewriter.notes.update(runtime_notes(model, scheme, runtime))
-        if scheme.mode == "float16":
-            flatbuffer.set_metadata(model, "reduced_precision_support", _reduced_precision(scheme))
-        compact(model)
-        flatbuffer.packed_files(model).update(flatbuffer.packed_files(source.model))
-        restore_aliases(model, source.aliases, source.interface)
-        notes, reasons = tuple(sorted(rewriter.notes)), rewriter.reasons | reasons
-        return Variant(source, scheme.label, model, calibration, rewriter.errors, reasons, notes)
-
-
-def _reduced_precision(scheme: Scheme) -> bytes:
-    """What delegates read to know that they may compute in half precision."""
-    types = "fp16bf16" if scheme.allow_bfloat16 else "fp16"
-    return f"{types}acc{scheme.accumulation.replace('float', 'fp')}".encode()

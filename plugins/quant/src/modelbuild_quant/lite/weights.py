@@ -59,6 +59,11 @@ _BLOCKS_RELEASE = Release(2, 20)
 _ACTIVATIONS = {code: name for name, code in vars(schema.ActivationFunctionType).items() if name.isupper()}
 
 
+def has_int4_kernel(scheme: Scheme, runtime: Runtime) -> bool:
+    """Whether a dense layer is to take int4 weights as they are."""
+    return scheme.refine and scheme.per_channel and runtime.has(_BLOCKS_RELEASE)
+
+
 @dataclass
 class WeightRewriter:
     """Narrows the float32 weights of a model in place."""
@@ -113,7 +118,15 @@ class WeightRewriter:
             return self._narrow_table(8 if self._weights(0)[0].size % 2 else bits)
         if bits == 4 and name == "FULLY_CONNECTED" and self._narrow_in_blocks():
             return self._unfuse_activation()
-        if mode != "dynamic" or not self._make_hybrid(name, axes):
+        if (
+            bits == 4
+            and name == "FULLY_CONNECTED"
+            and has_int4_kernel(self.scheme, self.runtime)
+            and not self._weights(1).shape[1] % 2
+        ):
+            self._op.inputs[1] = self._narrow(1, 4, 0)
+            self._use_hybrid_kernel(_HYBRID_VERSIONS[name][True])
+        elif mode != "dynamic" or not self._make_hybrid(name, axes):
             self._narrow_and_expand(axes, bits)
         return []
 
