@@ -1,14 +1,20 @@
 """TensorFlow models through `backend: xla`. They are built once, and each test reads its own target."""
 
+import platform
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from jaxlib import _hlo
 
+import modelbuild_xla
 from modelbuild.testing import Workspace
 from modelbuild_xla import jaxlib_api
 
 WEIGHTS = np.random.default_rng(0).normal(size=(64, 1024)).astype(np.float32) / 8
+OLDEST_CPU = "x86-64" if platform.machine() == "x86_64" else "armv8-a"
 
 RUNNING_TOTAL = """
 func.func @main(
@@ -105,6 +111,14 @@ TARGETS = {
     "chatty": {"source": "chatty"},
     "roomy": {"source": "roomy"},
     "batched": {"source": "batched"},
+    "in-c": {"source": "counter", "options": {"c_library": True}},
+    "dense_c": {"source": "dense", "quantization": "weight_int8", "options": {"c_library": True}},
+    "plain_c": {"source": "batched", "options": {"c_library": {"cpu": OLDEST_CPU}}},
+    **{
+        f"{mode}_{backend}": {"source": ":dense", "backend": backend, "quantization": mode}
+        for mode in ("float16", "weight_int8")
+        for backend in ("xla", "mlrt", "tflite")
+    },
     "resource": {"source": {"path": "total.mlir", "inputs": {"total": {"kind": "resource"}, "step": {}}}},
 }
 
@@ -122,6 +136,10 @@ BAD_OPTIONS = {
     "future": ({"stablehlo_version": "99.0.0"}, "choose one from 0.9.0 to"),
     "latest": ({"stablehlo_version": "latest"}, "is not a StableHLO version"),
     "both": ({"via_builder": True, "tuple_args": True}, "rules out `tuple_args`"),
+    "native": ({"c_library": {"cpu": "native"}}, "differs from machine to machine"),
+    "abacus": ({"c_library": {"cpu": "abacus"}}, "give `cpu` a value that `cc -march` takes"),
+    "no_compiler": ({"c_library": {"compiler": "absent-cc"}}, "not installed: `absent-cc`"),
+    "any_batch": ({"c_library": True, "dynamic_batch": True}, "rules out `dynamic_batch`"),
 }
 
 
@@ -209,6 +227,64 @@ def test_quantized_weights_stay_small(out, mode, share):
         assert (out / f"{mode}.{suffix}").stat().st_size < share * (out / f"dense.{suffix}").stat().st_size
 
 
+@pytest.mark.parametrize("backend", ["xla", "mlrt", "tflite"])
+@pytest.mark.parametrize(("mode", "share"), [("float16", 0.6), ("weight_int8", 0.4)])
+def test_a_stablehlo_source_is_quantized_on_every_backend(built, backend, mode, share):
+    report = built.report(f"//:{mode}_{backend}")
+    assert report["size"] < share * WEIGHTS.nbytes
+    assert report["quantization"]["mode"] == mode
+
+
+def test_a_loaded_model_shares_its_state_between_signatures_and_threads(out):
+    model, other = (modelbuild_xla.load(out / name) for name in ("counter.add.hlo.pb", "counter"))
+    with ThreadPoolExecutor(8) as pool:
+        sums = list(pool.map(lambda _: model.signatures["add"](x=[1, 1])["sum"][0], range(200)))
+    assert sorted(sums) == list(range(2, 202))
+    assert model.signatures["scaled/by x"](x=[1, 2])["product"].tolist() == [201, 404]
+    assert other.signatures["scaled/by x"](x=[1, 2])["product"].tolist() == [1, 4]
+
+
+def test_a_loaded_model_has_its_aliases_and_its_resource_inputs(out):
+    dense, x = modelbuild_xla.load(out / "dense.hlo.pb").signatures, np.ones((1, 64))
+    for name in ("serve", "serving_default"):
+        np.testing.assert_allclose(dense[name](x=x)["y"], tf.math.erf(np.float32(x) @ WEIGHTS), atol=1e-5)
+    resource = modelbuild_xla.load(out / "resource.hlo.pb").signatures["serving_default"]
+    assert resource(total=[1, 2], step=[5, 5])["before"].tolist() == [1, 2]
+
+
+def test_a_cpp_program_links_two_libraries_and_the_example_is_c(built, out, tmp_path):
+    functions = built.report("//:in-c")["xla"]["c_library"]["functions"]
+    prefix = functions["add"].removesuffix("_call_add")
+    (tmp_path / "main.cc").write_text(f"""
+        #include <cstdio>
+        #include "in-c.h"
+        #include "dense_c.h"
+        int main() {{
+          auto *model = {prefix}_create();
+          float x[] = {{10, 20}}, y[2];
+          {functions["add"]}(model, x, x);
+          {functions["scaled/by x"]}(model, x, y);
+          {prefix}_reset(model);
+          {functions["add"]}(model, x, x);
+          dense_c_destroy(dense_c_create());
+          std::printf("%g %g %d", y[1], x[1], DENSE_C_SERVE_OUT_Y_SIZE);
+        }}""")
+
+    def output_of(compiler, *files):
+        flags = ["-Wall", "-Werror", f"-I{out}", f"-Wl,-rpath,{out}", "-o", tmp_path / "main"]
+        subprocess.run([compiler, *files, *flags], check=True)
+        return subprocess.run([tmp_path / "main"], env={}, capture_output=True, text=True, check=True).stdout
+
+    assert output_of("c++", tmp_path / "main.cc", out / "in-c.so", out / "dense_c.so") == "484 24 1024"
+    assert output_of("cc", out / "in-c.example.c", out / "in-c.so") == "out_sum: 1 2\n"
+
+
+def test_libraries_share_a_runtime_and_keep_their_weights_narrow(built, out):
+    # One for each value of `cpu`: the default, the oldest, and the one that does not exist.
+    assert built.ran.count("xla.compile_runtime") in (2, 3)
+    assert built.report("//:dense_c")["size"] == (out / "dense_c.so").stat().st_size < 0.5 * WEIGHTS.nbytes
+
+
 def test_a_written_variable_is_an_aliased_parameter(built, out):
     signatures = built.report("//:counter")["xla"]["signatures"]
     assert signatures["add"]["parameters"] == {"x": 0}
@@ -249,9 +325,10 @@ def test_a_dynamic_batch_takes_any_size(project, out):
     expected = tf.saved_model.load(str(project.root / "recurrent")).signatures["serving_default"](
         x=tf.constant(x)
     )
-    outputs = run(project, "//:recurrent", x=x)
-    for name, value in expected.items():
-        np.testing.assert_allclose(outputs[name], value, atol=1e-5)
+    served = modelbuild_xla.load(out / "recurrent.hlo.pb").signatures["serving_default"]
+    for outputs in (run(project, "//:recurrent", x=x), served(x=x)):
+        for name, value in expected.items():
+            np.testing.assert_allclose(outputs[name], value, atol=1e-5)
 
 
 def test_printing_is_dropped_and_a_result_may_be_bounded(built, out):
@@ -265,9 +342,12 @@ def test_a_tensor_array_that_may_grow_gets_a_warning(built):
 
 
 def test_artifacts_are_the_same_in_another_checkout(project, built, workspace):
-    names = ("counter", "recurrent")
+    names = ("counter", "recurrent", "in-c")
     workspace.targets(
-        {name: {**TARGETS[name], "source": str(project.root / name), "check": False} for name in names},
+        {
+            name: {**TARGETS[name], "source": str(project.root / TARGETS[name]["source"]), "check": False}
+            for name in names
+        },
         defaults={"backend": "xla"},
     )
     again = workspace.build("//...")

@@ -1,16 +1,25 @@
 """The XLA backend: HLO and StableHLO artifacts, StableHLO sources, and `build translate`.
 
-Importing this is cheap. `modelbuild_xla.toolkit` reads, edits, writes and runs an `xla.stablehlo`.
+    model = modelbuild_xla.load("build-out/models/foo.hlo.pb")
+    outputs = model.signatures["serving_default"](x=array)
+
+Those names load on first use, because every build imports this package. For plugins,
+`modelbuild_xla.toolkit` reads, edits, writes and runs an `xla.stablehlo`.
 """
 
-__all__ = ["FORMAT", "PRELOAD", "TOOLS"]
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-FORMAT = "xla.stablehlo"
-#: The `tools` and `preload` of a stage that imports the toolkit.
-TOOLS = ("jaxlib", "ml-dtypes")
-PRELOAD = (
-    "numpy",
-    "ml_dtypes",
-    "jaxlib.xla_client",
-    *(f"jaxlib.mlir.dialects.{name}" for name in ("stablehlo", "mhlo", "chlo")),
-)
+from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS
+
+if TYPE_CHECKING:
+    from modelbuild_xla.serving.model import ArtifactError, Model, load
+else:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.serving.model"), name)
+
+
+__all__ = ["FORMAT", "PRELOAD", "TOOLS", "ArtifactError", "Model", "load"]

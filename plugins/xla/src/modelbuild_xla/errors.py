@@ -1,4 +1,4 @@
-"""jaxlib's failures as errors for the user."""
+"""Errors for the user, and jaxlib's failures as such."""
 
 from __future__ import annotations
 
@@ -10,6 +10,12 @@ from modelbuild import BuildError
 from modelbuild_xla.jaxlib_api import XlaError, ir
 
 _LONGEST_CAUSE = 400
+
+
+class ArtifactError(BuildError):
+    """The files are not an artifact that this release can load."""
+
+    default_code = "bad_artifact"
 
 
 def cause_of(error: Exception) -> str:

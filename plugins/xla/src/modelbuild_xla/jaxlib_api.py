@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import io
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -126,8 +127,9 @@ class Executable:
 
     def __init__(self, code: bytes) -> None:
         client = _cpu_client()
-        self._device = client.devices()[0]
-        self._loaded = client.compile_and_load(code, [self._device], xla_client.CompileOptions())
+        self._devices = client.devices()[:1]
+        self._sharding = _OneDevice(self._devices[0])
+        self._loaded = client.compile_and_load(code, self._devices, xla_client.CompileOptions())
 
     def __call__(self, arguments: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         results = self._loaded.execute_sharded([self._to_device(argument) for argument in arguments])
@@ -139,15 +141,33 @@ class Executable:
 
     def _to_device(self, array: NDArray[Any]) -> Any:
         # A copy, because XLA overwrites an argument that a result aliases.
-        spec, devices = _ArraySpec(array.shape, array.dtype), [self._device]
+        spec = _ArraySpec(array.shape, array.dtype)
         return xla_client.batched_device_put(
-            spec, _OneDevice(self._device), [array], devices, force_copy=True, enable_x64=True
+            spec, self._sharding, [array], self._devices, force_copy=True, enable_x64=True
         )
 
 
 @functools.cache
 def _cpu_client() -> Any:
     return xla_client.make_cpu_client(asynchronous=False)
+
+
+def refuse_after_fork() -> None:
+    """A child has none of the client's threads, and would wait for them for ever."""
+    if _is_forked:
+        raise RuntimeError(
+            "XLA was started before this process was forked, and cannot run in it: "
+            "load models only after the fork, as in gunicorn without --preload"
+        )
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = _cpu_client.cache_info().currsize > 0
+
+
+_is_forked = False
+os.register_at_fork(after_in_child=_note_fork)
 
 
 class _ArraySpec(NamedTuple):

@@ -100,6 +100,25 @@ def dense(array: NDArray[Any]) -> Any:
     return ir.DenseElementsAttr.get(np.require(bits, requirements="C"), type=element, shape=list(array.shape))
 
 
+def array_of(constant: Operation) -> NDArray[Any]:
+    """The value of a `stablehlo.constant`. One that repeats a number takes no memory."""
+    shape, dtype = constant.result.type.shape, np.dtype(dtype_of(constant.result.type).numpy)
+    if dtype.kind in "biuf" and dtype.isbuiltin == 1 and 0 not in shape:
+        return np.asarray(constant.attributes["value"]).view(dtype)
+    # The bindings give the other types only as text: a string of bytes, or numbers, some as their bits.
+    text = constant.get_asm(use_local_scope=True).partition("dense<")[2].partition(">")[0]
+    part = np.empty(0, dtype).real.dtype
+    if text.startswith('"'):
+        values = np.frombuffer(bytes.fromhex(text[3:-1]), dtype)
+    else:
+        numbers = [
+            np.array(int(word, 16), f"u{part.itemsize}").view(part) if "x" in word else float(word)
+            for word in re.findall(r"[\w.+-]+", text)
+        ]
+        values = np.array(numbers, part).view(dtype)
+    return np.broadcast_to(values, shape) if values.size == 1 and shape else values.reshape(shape)
+
+
 def shape_of(tensor_type: Type) -> Shape | None:
     if not isinstance(tensor_type, ir.RankedTensorType):
         return None

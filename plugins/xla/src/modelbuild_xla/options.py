@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 import re
 from dataclasses import dataclass
 
@@ -11,6 +12,30 @@ from modelbuild import UsageError, option
 @dataclass(frozen=True)
 class BatchOptions:
     dynamic_batch: bool = option(False, "Leave an unknown batch dynamic in StableHLO. HLO has a batch of 1.")
+
+
+@dataclass(frozen=True)
+class CLibrary:
+    """How to compile a C library."""
+
+    cpu: str = option("", "The processor, as the compiler's `-march`. Default: x86-64-v3, or on Arm armv8-a.")
+    compiler: str = option("cc", "The C compiler on PATH: GCC or Clang, which may be a cross-compiler.")
+
+    def __post_init__(self) -> None:
+        if self.cpu.partition("+")[0] == "native":
+            raise UsageError(
+                "`cpu: native` differs from machine to machine, so its library could not be cached",
+                hint="name the processor, such as x86-64-v3, x86-64-v4, znver3 or armv8.2-a",
+                key="options.c_library.cpu",
+            )
+        if "/" in self.compiler:
+            hint = "give only its name, and put its folder on PATH"
+            raise UsageError("`compiler` is a path", hint=hint, key="options.c_library.compiler")
+
+    def resolved(self) -> CLibrary:
+        """With this kind of machine's default filled in, so that a stage's key names its processor."""
+        default = "armv8-a" if platform.machine() in ("aarch64", "arm64") else "x86-64-v3"
+        return CLibrary(self.cpu or default, self.compiler)
 
 
 @dataclass(frozen=True)
@@ -26,8 +51,15 @@ class ExportOptions(BatchOptions):
     elide_constants: bool | None = option(
         None, "Leave large constants out of text. Default: above 1 MiB in all."
     )
+    c_library: bool | CLibrary = option(False, "Also compile a C library: `true` or a mapping.")
 
     def __post_init__(self) -> None:
+        if self.c_library and self.dynamic_batch:
+            raise UsageError(
+                "a C library has fixed shapes, which rules out `dynamic_batch`",
+                hint="remove `dynamic_batch`, and give the batch under `source.inputs`",
+                key="options.c_library",
+            )
         if self.via_builder and (self.tuple_args or self.return_tuple):
             raise UsageError(
                 "`via_builder` rules out `tuple_args` and `return_tuple`",

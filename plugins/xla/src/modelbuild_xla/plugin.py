@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
-from modelbuild import Backend, Command, Converter, Importer, Inspector, Runner, hookimpl
+from modelbuild import Backend, Command, Converter, Importer, Inspector, Plan, Runner, hookimpl
+from modelbuild_quant import GRAPH_MODES, QUANTIZERS, Quantization, Quantizer
+from modelbuild_xla.names import FORMAT
 from modelbuild_xla.source.stages import ImportStableHlo, ToTensorFlow
-from modelbuild_xla.stages import Export, InspectArtifact, InspectStableHlo, Lower, RunHlo, XlaBackend
+from modelbuild_xla.stages import (
+    Export,
+    InspectArtifact,
+    InspectStableHlo,
+    Lower,
+    Quantize,
+    RunArtifact,
+    XlaBackend,
+)
 from modelbuild_xla.translate.command import Translate
 
 modelbuild_api = 1
@@ -26,8 +36,19 @@ def modelbuild_backends() -> list[Backend]:
 
 
 @hookimpl
+def modelbuild_extensions(point: str) -> list[Quantizer]:
+    # Once the module is wrapped in a TensorFlow graph, that graph's quantizer cannot reach its weights.
+    quantizer = Quantizer(FORMAT, GRAPH_MODES, _plan_quantization, source_only=True, overrides=["tf.model"])
+    return [quantizer] if point == QUANTIZERS else []
+
+
+def _plan_quantization(plan: Plan, settings: Quantization) -> None:
+    plan.then(Quantize(settings.scheme))
+
+
+@hookimpl
 def modelbuild_runners() -> list[type[Runner]]:
-    return [RunHlo]
+    return [RunArtifact]
 
 
 @hookimpl

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from modelbuild import Backend, Context, Converter, Exporter, Inspector, Plan
+from modelbuild import Backend, Context, Converter, Exporter, Inspector, Plan, Stage
 from modelbuild_formats import LoadedModel, ModelRunner
+from modelbuild_quant import Scheme
 from modelbuild_tf import ENVIRONMENT
-from modelbuild_xla import FORMAT, PRELOAD, TOOLS
-from modelbuild_xla.options import BatchOptions, ExportOptions
+from modelbuild_xla.c_library.names import LIBRARY
+from modelbuild_xla.c_library.stages import BuildLibrary, CompileRuntime
+from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS, WITH_TENSORFLOW
+from modelbuild_xla.options import BatchOptions, CLibrary, ExportOptions
 from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS
-
-WITH_TENSORFLOW = ("tensorflow", *PRELOAD)
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,23 @@ class Lower(BatchOptions, Converter):
 
 
 @dataclass(frozen=True)
+class Quantize(Stage):
+    """Store the weights of a StableHLO source in float16 or int8."""
+
+    name = "xla.quantize"
+    consumes = produces = FORMAT
+    writes = ("interface.json", "layers.json")
+    tools, preload = TOOLS, PRELOAD
+
+    scheme: Scheme
+
+    def run(self, context: Context) -> None:
+        from modelbuild_xla.quantization import quantize
+
+        quantize(context, self.scheme)
+
+
+@dataclass(frozen=True)
 class Export(ExportOptions, Exporter):
     """Write HLO, as text and as a proto, and StableHLO as a portable artifact."""
 
@@ -61,12 +79,16 @@ class XlaBackend(Backend):
     def plan(self, plan: Plan) -> None:
         export = plan.configure(Export)
         plan.load(static_batch=not export.dynamic_batch)
-        plan.then(export)
+        # The export is the same with a library and without.
+        plan.then(replace(export, c_library=False))
+        if export.c_library:
+            settings = (CLibrary() if export.c_library is True else export.c_library).resolved()
+            plan.then(BuildLibrary(settings, plan.name), runtime=plan.add(CompileRuntime(settings)))
 
 
 @dataclass(frozen=True)
-class RunHlo(ModelRunner):
-    """Run the HLO proto on XLA's CPU client, carrying state from call to call."""
+class RunArtifact(ModelRunner):
+    """Run the C library or else the HLO proto, carrying state from call to call."""
 
     name = "xla.run"
     consumes = "xla.model"
@@ -74,9 +96,15 @@ class RunHlo(ModelRunner):
     preload = PRELOAD
 
     def load(self, context: Context) -> LoadedModel:
+        from modelbuild_xla.c_library.loading import LoadedLibrary
         from modelbuild_xla.runtime import LoadedArtifact
+        from modelbuild_xla.stablehlo_model import HLO_PROTO, StableHloModel
 
-        return LoadedArtifact(context.input)
+        if (context.input / LIBRARY).exists():
+            return LoadedLibrary(context.input)
+        model = StableHloModel.read(context.input)
+        stems = model.stems()
+        return LoadedArtifact(model, lambda name: (context.input / (stems[name] + HLO_PROTO)).read_bytes())
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from modelbuild import BuildError
 from modelbuild_xla import modules
+from modelbuild_xla.cleanup import does_nothing
 from modelbuild_xla.dialects import to_stablehlo
 from modelbuild_xla.jaxlib_api import Module, Operation, Type, Value, ir, stablehlo
-from modelbuild_xla.lowering.cleanup import does_nothing
 
 # The last is far off, to show up a model that changes course at some size, as `x[:32]` does.
 PROBE_BATCHES = (11, 13, 263)

@@ -14,10 +14,10 @@ from modelbuild import BuildError, Context
 from modelbuild_formats import Repairs, Signature, Tensor
 from modelbuild_tf.toolkit import FrozenModel, Graph, GraphReader, GraphWriter, Node, Value, placeholder
 from modelbuild_xla import hlo, modules, tensorflow_api
+from modelbuild_xla.cleanup import flatten
 from modelbuild_xla.errors import reporting_xla_errors
 from modelbuild_xla.jaxlib_api import Module, Operation, print_hlo
 from modelbuild_xla.lowering.batch_functions import call_batch_functions
-from modelbuild_xla.lowering.cleanup import flatten
 from modelbuild_xla.lowering.dumps import Dumps
 from modelbuild_xla.lowering.failures import check_growing_lists, compile_error, describe
 from modelbuild_xla.lowering.large_weights import embed_weights, lift_weights, spec_of

@@ -8,10 +8,9 @@ from pathlib import Path
 from modelbuild import Context, Converter, Importer, Runner, option
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_tf import ENVIRONMENT, STATIC_BATCH
-from modelbuild_xla import FORMAT, PRELOAD, TOOLS
+from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS, WITH_TENSORFLOW
 from modelbuild_xla.source.recognition import recognise
 from modelbuild_xla.source.settings import Ports
-from modelbuild_xla.stages import WITH_TENSORFLOW
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from modelbuild import Context, Stage
 from modelbuild_formats import decode_text
 from modelbuild_tf import ENVIRONMENT
-from modelbuild_xla import TOOLS
-from modelbuild_xla.stages import WITH_TENSORFLOW
+from modelbuild_xla.names import TOOLS, WITH_TENSORFLOW
 from modelbuild_xla.translate.arguments import Argument, GraphPorts
 
 RESULT = "result.txt"

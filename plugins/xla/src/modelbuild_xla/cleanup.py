@@ -1,4 +1,4 @@
-"""Removing what TensorFlow's compiler leaves in a module and the model does not need."""
+"""Removing what a compiler leaves in a module and the model does not need."""
 
 from __future__ import annotations
 
@@ -12,9 +12,13 @@ _HINTS = ("result_layout", "xla_shape", "mhlo.frontend_attributes")
 def flatten(module: Module) -> None:
     """Leave only `main`, without locations or hints. jaxlib has MLIR's inliner, but not for `func.call`."""
     main, functions = modules.main_of(module), ir.SymbolTable(module.operation)
-    while calls := [op for op in modules.operations(main) if op.name == "func.call"]:
+    # No chain of calls is longer than the number of functions, unless one calls itself.
+    for _ in list(module.body):
+        if not (calls := [op for op in modules.operations(main) if op.name == "func.call"]):
+            break
         for call in calls:
-            _inline(call, functions[call.attributes["callee"].value])
+            if not (callee := functions[call.attributes["callee"].value]).is_external:
+                _inline(call, callee)
     for op in modules.operations(main):
         for hint in _HINTS:
             if hint in op.attributes and op.name != "stablehlo.custom_call":
