@@ -1,16 +1,17 @@
-"""The MLRT runtime against the same SavedModel, with oneDNN off and on. Prints a Markdown table.
+"""The MLRT runtime against the same SavedModel. Prints a Markdown table.
 
     python benchmarks/mlrt.py
 
-`kws_savedmodel` is taken from MODELBUILD_TEST_DATA, and left out without it.
+`kws_savedmodel` is taken from MODELBUILD_TEST_DATA, and left out without it. oneDNN is off unless
+TF_ENABLE_ONEDNN_OPTS says otherwise.
 """
 
 from __future__ import annotations
 
+import gc
 import json
 import multiprocessing
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,61 +19,53 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from large_models import ensure
+from timing import Call, Time, cells, in_turns, median, timed, turn_of
 
 T = TypeVar("T")
-Call = Callable[[], object]
-#: The measure, its unit, the peer's figure and ours.
-Row = tuple[str, str, float, float]
 
 CLIENTS = 32
-LATENCY_SECONDS = 4
+#: The rows that each loop is given. Other unknown sizes are 1.
+STEPS = {"map_fn": 2000, "while_cond": 2000, "while_guard": 2000, "heavy_steps": 16}
+LOADED = ("mlp", "lstm", "mobilenet_v2", "kws_savedmodel")
+WITH_STREAMS = ("mlp", "mobilenet_v2", "branches", "heavy_steps")
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        sources = {
-            "mlp": folder / "mlp",
-            "branches": folder / "branches",
-            "lstm": folder / "lstm",
-            "mobilenet_v2": ensure("mobilenet_v2"),
-        }
+        made = ["mlp", "branches", "lstm", *STEPS]
+        sources = {**{name: folder / name for name in made}, "mobilenet_v2": ensure("mobilenet_v2")}
         if data := os.environ.get("MODELBUILD_TEST_DATA"):
             sources["kws_savedmodel"] = Path(data, "corpus/kws_savedmodel/saved_model")
         (folder / "sources.json").write_text(json.dumps({key: str(path) for key, path in sources.items()}))
-        child("save", folder, onednn=False)
+        child("save", folder, *made)
         build(folder, sources)
-        off, on = (json.loads(child("measure", folder, onednn)) for onednn in (False, True))
-    print("| Measure | Peer | MLRT | Ratio | Ratio, oneDNN on |\n|---|---|---|---|---|")
-    for (measure, unit, peer, ours), (_, _, peer_on, ours_on) in zip(off, on, strict=True):
-        figures = (
-            f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}" for value in (peer, ours)
-        )
-        print(f"| {measure} | {' | '.join(figures)} | {ours / peer:.2f} | {ours_on / peer_on:.2f} |")
+        child("measure", folder)
 
 
-def child(command: str, folder: Path, onednn: bool) -> str:
-    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": str(int(onednn)), "TF_CPP_MIN_LOG_LEVEL": "3"}
-    arguments = [sys.executable, __file__, command, str(folder)]
-    return subprocess.run(arguments, env=environment, check=True, stdout=subprocess.PIPE, text=True).stdout
+def child(*arguments: object) -> None:
+    environment = {"TF_ENABLE_ONEDNN_OPTS": "0", **os.environ, "TF_CPP_MIN_LOG_LEVEL": "3"}
+    subprocess.run([sys.executable, __file__, *map(str, arguments)], env=environment, check=True)
 
 
 def build(folder: Path, sources: dict[str, Path]) -> None:
     targets: dict[str, Any] = {name: {"source": str(path)} for name, path in sources.items()}
     targets["mlp_batched"] = {**targets["mlp"], "options": {"batching": {"max_batch_size": CLIENTS}}}
-    for name in ("mlp", "mobilenet_v2", "branches"):
+    for name in WITH_STREAMS:
         targets[f"{name}_serial"] = {**targets[name], "options": {"streams": False}}
     content = {"workspace": {}, "defaults": {"backend": "mlrt"}, "targets": targets}
     (folder / "BUILD.yaml").write_text(json.dumps(content))
     subprocess.run([sys.executable, "-m", "modelbuild", "//..."], cwd=folder, check=True, stdout=sys.stderr)
 
 
-def save(folder: Path) -> None:
+def save(folder: Path, names: list[str]) -> None:
     import keras
+    import tensorflow as tf
 
     keras.utils.set_random_seed(0)
 
@@ -83,50 +76,75 @@ def save(folder: Path) -> None:
     mlp = keras.Sequential(
         [keras.Input((64,), name="x"), dense(128), dense(128), dense(128), dense(10, None)]
     )
-    mlp.export(folder / "mlp", verbose=False)
     lstm = keras.Sequential([keras.Input((100, 32), name="x"), keras.layers.LSTM(64), dense(10, None)])
-    lstm.export(folder / "lstm", verbose=False)
     x = keras.Input((1024,), name="x")
     towers = [keras.Sequential([dense(1024) for _ in range(4)])(x) for _ in range(2)]
-    keras.Model(x, dense(10, None)(keras.layers.Concatenate()(towers))).export(
-        folder / "branches", verbose=False
-    )
+    branches = keras.Model(x, dense(10, None)(keras.layers.Concatenate()(towers)))
+    models = {"mlp": mlp, "lstm": lstm, "branches": branches}
+    wide = tf.constant(sample([8, 400_000]))
+
+    def loop(step: Callable[..., Any]) -> Callable[[Any], Any]:
+        def run(x: Any) -> Any:
+            start = 0, tf.zeros(8)
+            return tf.while_loop(lambda i, _: i < tf.shape(x)[0], lambda i, y: (i + 1, step(x, i, y)), start)[
+                1
+            ]
+
+        return run
+
+    loops = {
+        "map_fn": lambda x: tf.map_fn(lambda row: tf.tanh(row) * 2 + tf.reduce_sum(row), x),
+        "while_cond": loop(
+            lambda x, i, y: tf.cond(tf.reduce_sum(y) > 0, lambda: y + x[i], lambda: y / 2 - x[i])
+        ),
+        # Only one side reads a row, so both cannot be computed.
+        "while_guard": loop(
+            lambda x, i, y: tf.cond(tf.reduce_sum(y) > 0, lambda: y + x[i], lambda: y / 2 + 1)
+        ),
+        "heavy_steps": loop(lambda x, i, y: y / 2 + tf.reduce_mean(tf.sort(x[i][None] @ wide)[0, :8])),
+    }
+    for name in names:
+        if name in models:
+            models[name].export(folder / name, verbose=False)
+        else:
+            specs = [tf.TensorSpec([None, 8], name="x")]
+            function = tf.function(
+                lambda x, f=loops[name]: {"y": f(x)}, input_signature=specs, autograph=False
+            )
+            tf.saved_model.save(tf.Module(), str(folder / name), signatures=function)
 
 
-def measure(folder: Path) -> Iterator[Row]:
+def measure(folder: Path) -> Iterator[str]:
     import modelbuild_mlrt.runtime.model  # noqa: F401  (imports are not timed)
 
-    sources = json.loads((folder / "sources.json").read_text())
-    served = [name for name in sources if name != "branches"]
+    sources = {name: Path(path) for name, path in json.loads((folder / "sources.json").read_text()).items()}
     bundles = folder / "build-out"
     # Forking is safe only before TensorFlow has run anything.
-    for name in served:
-        loads = [(saved_model, Path(sources[name])), (bundle, bundles / f"{name}.mlrt")]
-        peer, ours = (statistics.median(forked(first_call_ms, *load) for _ in range(3)) for load in loads)
-        yield f"Load and first call, {name}", "ms", peer, ours
-    for name in served:
-        yield (
-            f"Latency, {name}",
-            "ms",
-            *latencies_ms(saved_model(sources[name]), bundle(bundles / f"{name}.mlrt")),
-        )
+    for name in (name for name in LOADED if name in sources):
+        loads = [(saved_model, sources[name]), (bundle, bundles / f"{name}.mlrt")]
+        peer, ours = zip(*([forked(first_call, *load) for load in loads] for _ in range(5)), strict=True)
+        yield f"Load and first call | {name} | {cells(median(list(peer)), median(list(ours)))}"
+    for name in (name for name in sources if name not in ("branches", "heavy_steps")):
+        rows = STEPS.get(name, 1)
+        pair = saved_model(sources[name], rows), bundle(bundles / f"{name}.mlrt", rows)
+        yield f"Latency | {name} | {latencies(*pair)}"
     servers = saved_model(sources["mlp"]), bundle(bundles / "mlp_batched.mlrt")
-    turns = [[throughput(call) for call in servers] for _ in range(5)]
-    peer, ours = map(statistics.median, zip(*turns, strict=True))
-    yield f"Throughput, mlp, {CLIENTS} clients, batched", "calls/s", peer, ours
-    for name in ("mlp", "mobilenet_v2", "branches"):
-        calls = (bundle(bundles / f"{name}{suffix}.mlrt") for suffix in ("_serial", ""))
-        yield f"Latency with streams against without, {name}", "ms", *latencies_ms(*calls)
+    times = in_turns(*(partial(time_per_call, call) for call in servers))
+    yield f"Time per call, {CLIENTS} clients, batched | mlp | {cells(*times)}"
+    for name in WITH_STREAMS:
+        calls = (bundle(bundles / f"{name}{suffix}.mlrt", STEPS.get(name, 1)) for suffix in ("_serial", ""))
+        yield f"Latency with streams | {name} | {latencies(*calls)}"
+    yield f"Memory kept by each load and unload | lstm | | {leak(bundles / 'lstm.mlrt'):.4f} MB | |"
 
 
-def saved_model(path: Path) -> Call:
+def saved_model(path: Path, rows: int = 1) -> Call:
     """From arrays to arrays, as the bundle's signature is."""
     import tensorflow as tf
 
     model = tf.saved_model.load(str(path))
     signature = model.signatures["serving_default"]
     inputs = {
-        name: sample(spec.shape.as_list()) for name, spec in signature.structured_input_signature[1].items()
+        name: sample(spec.shape, rows) for name, spec in signature.structured_input_signature[1].items()
     }
 
     def call(model: object = model) -> object:
@@ -136,18 +154,18 @@ def saved_model(path: Path) -> Call:
     return call
 
 
-def bundle(path: Path) -> Call:
+def bundle(path: Path, rows: int = 1) -> Call:
     import modelbuild_mlrt
 
     signature = modelbuild_mlrt.load(path).signatures["serving_default"]
-    inputs = {spec.name: sample(spec.shape) for spec in signature.inputs}
+    inputs = {spec.name: sample(spec.shape, rows) for spec in signature.inputs}
     return lambda: signature(**inputs)
 
 
-def sample(shape: Any) -> Any:
+def sample(shape: Any, rows: int = 1) -> Any:
     import numpy as np
 
-    return np.random.default_rng(0).uniform(-1, 1, [size or 1 for size in shape]).astype(np.float32)
+    return np.random.default_rng(0).uniform(-1, 1, [size or rows for size in shape]).astype(np.float32)
 
 
 def forked(function: Callable[..., T], *arguments: object) -> T:
@@ -155,33 +173,35 @@ def forked(function: Callable[..., T], *arguments: object) -> T:
         return process.submit(function, *arguments).result()
 
 
-def first_call_ms(load: Callable[[Path], Call], path: Path) -> float:
+def first_call(load: Callable[[Path], Call], path: Path) -> Time:
     import tensorflow as tf
 
     tf.add(1.0, 1.0)  # TensorFlow finishes starting on its first op.
-    start = time.perf_counter()
-    load(path)()
-    return (time.perf_counter() - start) * 1e3
+    loaded: list[Call] = []  # Unloading is not timed.
+    return timed(lambda: loaded.append(load(path)) or loaded[0]())
 
 
-def latencies_ms(peer: Call, ours: Call) -> tuple[float, float]:
-    """Medians over short turns, so that both see the same machine."""
-    times: dict[Call, list[float]] = {peer: [], ours: []}
-    finish = time.perf_counter() + LATENCY_SECONDS
-    while time.perf_counter() < finish:
-        for call, seconds in times.items():
-            call()  # Its weights return to the processor's cache.
-            end = time.perf_counter() + 0.01
-            while (start := time.perf_counter()) < end:
-                call()
-                seconds.append(time.perf_counter() - start)
-    return statistics.median(times[peer]) * 1e3, statistics.median(times[ours]) * 1e3
+def latencies(peer: Call, ours: Call) -> str:
+    return cells(*in_turns(partial(turn_of, peer), partial(turn_of, ours)))
 
 
-def throughput(call: Call, seconds: float = 0.7) -> float:
+def leak(path: Path, loads: int = 80) -> float:
+    """Megabytes of resident memory, once the first loads have filled the allocator's pools."""
+
+    def resident_after_loading() -> int:
+        for _ in range(loads):
+            bundle(path)()
+        gc.collect()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    before = resident_after_loading()
+    return (resident_after_loading() - before) / loads / 1e6
+
+
+def time_per_call(call: Call, seconds: float = 0.5) -> Time:
     call()
     counts = [0] * CLIENTS
-    start = time.perf_counter()
+    start, cpu = time.perf_counter(), time.process_time()
 
     def client(number: int) -> None:
         while time.perf_counter() < start + seconds:
@@ -193,14 +213,17 @@ def throughput(call: Call, seconds: float = 0.7) -> float:
         thread.start()
     for thread in threads:
         thread.join()
-    return sum(counts) / (time.perf_counter() - start)
+    spent = time.perf_counter() - start, time.process_time() - cpu
+    return Time(*(each / sum(counts) * 1e3 for each in spent))
 
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["save", workspace]:
-            save(Path(workspace))
+        case ["save", workspace, *names]:
+            save(Path(workspace), names)
         case ["measure", workspace]:
-            print(json.dumps(list(measure(Path(workspace)))))
+            print("| Measure | Model | Peer | MLRT | Ratio | Ratio of CPU time |\n" + "|---" * 6 + "|")
+            for row in measure(Path(workspace)):
+                print(f"| {row} |", flush=True)
         case _:
             main()

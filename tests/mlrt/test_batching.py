@@ -1,3 +1,5 @@
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -65,6 +67,25 @@ def test_a_full_queue_refuses_a_call(source):
     serve = signature(compiled(source, batching=Batching(4, 500_000, max_enqueued_batches=1)))
     errors = [call.exception() for call in at_once(serve, [[[1]], [[1, 2]]])]
     assert sorted("queue is full" in str(error) for error in errors) == [False, True]
+
+
+def test_a_call_that_waits_for_its_batch_has_a_deadline_and_harms_no_other(in_fours):
+    with pytest.raises(TimeoutError):
+        in_fours.start({"x": np.ones((1, 5))}, timeout=0.5).result()
+    assert in_fours(x=np.ones((4, 5)))["y"].sum() == 40
+
+
+def test_after_a_fork_a_call_fails_at_once(in_fours):
+    in_fours(x=np.ones((4, 1)))
+    if not (child := os.fork()):
+        signal.alarm(60)
+        try:
+            in_fours(x=np.ones((4, 1)))
+        except RuntimeError as error:
+            os._exit(7 if "before this process was forked" in str(error) else 1)
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 
 def test_a_graphs_own_batch_function(tmp_path):

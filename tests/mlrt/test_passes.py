@@ -9,6 +9,7 @@ from filecheck.options import Options
 from modelbuild_mlrt.dialects import new_context, parse_module, print_module
 from modelbuild_mlrt.options import Batching
 from modelbuild_mlrt.passes.cluster import Cluster
+from modelbuild_mlrt.passes.outline_modules import OutlineModules
 from modelbuild_mlrt.pipeline import after_backend_compiler, before_backend_compiler, lowering, simplification
 
 PASSES = {
@@ -17,6 +18,7 @@ PASSES = {
         *simplification(("serve",), Batching(max_batch_size=8), num_weights=1),
         *before_backend_compiler(),
         Cluster(),
+        OutlineModules(),
         *after_backend_compiler(),
         *lowering({0: 777}, cost_threshold=100),
     )

@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import json
 import shutil
@@ -96,8 +97,10 @@ def model(bundle):
     return modelbuild_mlrt.load(bundle)
 
 
-def test_control_flow_is_bytecode(bundle):
-    assert {"call", "mlrt.cond", "mlrt.case", "mlrt.while", "tf_mlrt.map_fn"} <= kernel_names(bundle)
+def test_control_flow_is_bytecode(source):
+    names = kernel_names(compiled(source[1], **CONFIGURATIONS["streams"]))
+    assert {"call", "mlrt.cond", "mlrt.case", "mlrt.while", "tf_mlrt.map_fn", "tf_mlrt.cancel"} <= names
+    assert {"mlrt.async", "tf_mlrt.async_executeop", "tf_mlrt.promise_future"} <= names
 
 
 @pytest.mark.parametrize(("rows", "n"), [(4, 0), (1, 1), (0, 2), (4, 7), (4, 8), (4, 19), (4, -1)])
@@ -140,6 +143,31 @@ def test_a_written_table_is_state_too(model):
     assert visit(1, 2) == [10, 0]
 
 
+def test_unloading_frees_all_that_loading_took(source):
+    class Heap(ctypes.Structure):
+        _fields_ = [(name, ctypes.c_size_t) for name in ("a", "b", "c", "d", "e", "f", "g", "used", "i", "j")]
+
+    if not (heap := getattr(ctypes.CDLL(None), "mallinfo2", None)):
+        pytest.skip("this C library cannot say how much memory is in use")
+    heap.restype, bundle = Heap, compiled(source[1])
+
+    def used_after(loads):
+        for _ in range(loads):
+            signatures = modelbuild_mlrt.load(bundle).signatures
+            (
+                signatures["layers"](x=ROWS, picks=[0]),
+                signatures["add"](x=[0, 0, 0]),
+                signatures["text"](x=["a"]),
+            )
+            del signatures
+            gc.collect()
+        return heap().used
+
+    before = used_after(8)
+    # One kernel that stayed behind would take 70 kB.
+    assert (used_after(16) - before) / 16 < 5000
+
+
 def test_each_model_has_its_own_random_generator(bundle):
     first, second = (modelbuild_mlrt.load(bundle).signatures["noise"] for _ in range(2))
     draws = [signature(x=np.zeros(3))["y"].tolist() for signature in (first, first, second)]
@@ -167,7 +195,7 @@ def test_a_fused_layer_fails_under_its_own_name(model):
     assert failure.value.node == "product"
 
 
-def test_an_op_of_an_unrolled_loop_fails_under_its_own_name(source):
+def test_an_op_of_a_loop_fails_under_its_own_name(source):
     layers = modelbuild_mlrt.load(compiled(source[1])).signatures["layers"]
     with pytest.raises(ExecutionError) as failure:
         layers(x=ROWS, picks=[0, 0, 100, *range(20)])

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 if TYPE_CHECKING:
     from xdsl.context import Context
     from xdsl.dialects.builtin import ModuleOp
+    from xdsl.dialects.func import FuncOp
     from xdsl.ir import Operation
 
 EXTENSION_POINT = "mlrt.backend_compilers"
@@ -39,12 +40,22 @@ class BackendCompiler:
 
         Cluster(accepts=self.accepts).apply(context, module)
 
+    def take_loop(self, module: ModuleOp, entry: FuncOp) -> bool:
+        """Whether a loop may be one function of the library, which it then is if its steps are tiny.
+
+        `module` holds only that loop, in its public function `entry`, and may be rewritten in place.
+        """
+        return False
+
 
 @dataclass(frozen=True)
 class FunctionCompiler(BackendCompiler):
     """Straight-line runs become TensorFlow functions."""
 
     name = "function"
+
+    def take_loop(self, module: ModuleOp, entry: FuncOp) -> bool:
+        return True
 
 
 @dataclass(frozen=True)
@@ -64,3 +75,12 @@ class XlaCompiler(BackendCompiler):
         attributes = {MUST_COMPILE: IntegerAttr.from_bool(True)}
         Cluster("xla", xla_supports, fewest_ops=1, function_attributes=attributes).apply(context, module)
         super().compile(context, module)
+
+    def take_loop(self, module: ModuleOp, entry: FuncOp) -> bool:
+        from xdsl.dialects.builtin import IntegerAttr
+
+        from modelbuild_mlrt.analysis.xla_support import xla_supports_loop
+        from modelbuild_mlrt.translate.to_library import MUST_COMPILE
+
+        entry.attributes[MUST_COMPILE] = IntegerAttr.from_bool(True)
+        return xla_supports_loop(module)

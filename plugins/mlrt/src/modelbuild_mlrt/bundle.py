@@ -22,6 +22,7 @@ LIBRARY = "library.pb"
 WEIGHTS = "weights.bin"
 #: In the bytecode's place, until the module is lowered.
 KEYED_MODULE = "module.mlir"
+LOOP_FORMS = "loop_forms.mlir"
 
 # Loading runs those of these functions that the bytecode has, in this order.
 CREATE_OPS = "_tfrt_fallback_init"

@@ -22,9 +22,13 @@ from modelbuild_mlrt.graph import grappler
 from modelbuild_mlrt.graph.entries import load_entries
 from modelbuild_mlrt.graph.fold_batch_norm import fold_batch_norm
 from modelbuild_mlrt.graph.fold_padding import fold_padding
+from modelbuild_mlrt.loop_forms.offering import offer_forms
 from modelbuild_mlrt.options import Batching
+from modelbuild_mlrt.passes.assign_op_keys import AssignOpKeys
+from modelbuild_mlrt.passes.outline_modules import OutlineModules
+from modelbuild_mlrt.passes.remove_dead_symbols import RemoveDeadSymbols
 from modelbuild_mlrt.translate.from_graphs import Imported, import_graphs
-from modelbuild_mlrt.translate.to_library import export_library
+from modelbuild_mlrt.translate.to_library import export_functions, export_library, library_references
 from modelbuild_mlrt.weights import write_weights
 from modelbuild_tf.toolkit import Graph
 
@@ -33,7 +37,7 @@ def compile_model(context: Context, compiler: BackendCompiler | None, batching: 
     passes = pipeline.Pipeline(context.dump_dir)
     interface, entries = load_entries(context.input)
     aliases = _aliases(interface)
-    interface = dataclasses.replace(interface, details={})
+    interface = dataclasses.replace(interface, details={}, landmarks=())
     signatures = tuple(signature.name for signature in interface.signatures if signature.name not in aliases)
     entries = {name: graph for name, graph in entries.items() if name not in aliases}
     if batching:
@@ -45,25 +49,29 @@ def compile_model(context: Context, compiler: BackendCompiler | None, batching: 
     module = imported.module
     passes.run(pipeline.simplification(signatures, batching, len(imported.weights)), module)
     ops = _count_ops(module, signatures)
+    forms, library_of_forms = offer_forms(module, compiler) if compiler else (ModuleOp([]), {})
     if compiler:
         passes.run(pipeline.before_backend_compiler(), module)
         compiler.compile(passes.context, module)
         passes.dump(f"backend-compiler-{compiler.name}", lambda: module)
     library = export_library(module, imported.library)
     passes.run(pipeline.after_backend_compiler(), module)
+    AssignOpKeys(first=sum(tf.KEY in op.attributes for op in module.walk())).apply(passes.context, forms)
+    passes.dump("loop-forms", lambda: forms)
 
-    text, library_bytes = print_module(module).encode(), library.SerializeToString(deterministic=True)
-    (context.output / bundle.KEYED_MODULE).write_bytes(text)
+    # What recorded costs name. All else follows from it, and keeps its keys.
+    text = print_module(module).encode()
+    digest = hashlib.sha256(text + library.SerializeToString(deterministic=True)).hexdigest()
+    passes.run([OutlineModules()], module)
+    modules = export_functions(module, library_references(module))
+    passes.run([RemoveDeadSymbols()], module)
+    library.function.extend([*modules.values(), *library_of_forms.values()])
+    library_bytes = library.SerializeToString(deterministic=True)
+    (context.output / bundle.KEYED_MODULE).write_bytes(print_module(module).encode())
+    (context.output / bundle.LOOP_FORMS).write_bytes(print_module(forms).encode())
     (context.output / bundle.LIBRARY).write_bytes(library_bytes)
-    summary = {
-        "cluster": compiler.name if compiler else "none",
-        "batching": batching is not None,
-        "library_functions": len(library.function),
-        "xla_functions": [each.signature.name for each in library.function if "_XlaMustCompile" in each.attr],
-        "ops": ops,
-    }
+    summary = {"cluster": compiler.name if compiler else "none", "batching": batching is not None, "ops": ops}
     weights = _write_weights(context.output, imported, signatures)
-    digest = hashlib.sha256(text + library_bytes).hexdigest()
     checksums = {bundle.LIBRARY: zlib.crc32(library_bytes)}
     bundle.Manifest(interface, weights, digest, summary, checksums).write(context.output)
     interface.write(context.output)

@@ -8,6 +8,8 @@ from modelbuild import UsageError, option
 
 #: Handing work to another thread and back takes some 50 µs, which a millisecond of work repays.
 DEFAULT_COST_THRESHOLD = 1_000_000
+#: The interpreter spends some 30 µs on each op, which shows in a loop whose steps take less than this.
+TINY_STEP = 200_000
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,9 @@ from modelbuild_mlrt.dialects import new_context, print_module
 from modelbuild_mlrt.options import Batching
 from modelbuild_mlrt.passes.assign_costs import AssignCosts
 from modelbuild_mlrt.passes.assign_op_keys import AssignOpKeys
+from modelbuild_mlrt.passes.async_ops import AsyncOps
 from modelbuild_mlrt.passes.batch_signatures import BatchSignatures
+from modelbuild_mlrt.passes.cancel_loops import CancelLoops
 from modelbuild_mlrt.passes.canonicalize import Canonicalize
 from modelbuild_mlrt.passes.fallback_to_mlrt import FallbackToMlrt
 from modelbuild_mlrt.passes.fuse import Fuse
@@ -64,6 +66,9 @@ def lowering(recorded_costs: Mapping[int, int], cost_threshold: int | None) -> l
         RemoveDeadSymbols(),
         Canonicalize(),
         FallbackToMlrt(),
+        AsyncOps(),
+        RemoveDeadSymbols(),
+        CancelLoops(),
         CommonSubexpressionElimination(),
         Fuse(),
     ]

@@ -45,4 +45,4 @@ class LoadedBundle(LoadedModel):
                 self._model.signatures[signature](**inputs)
             if time.monotonic() > deadline:
                 break
-        write_costs(output / "costs.json", self._program.manifest.module, recorder.nanoseconds())
+        write_costs(output / "costs.json", self._program.manifest.module, recorder.costs())

@@ -21,7 +21,7 @@ class Compile(Converter):
 
     name = "mlrt.compile"
     consumes, produces = "tf.model", "mlrt.keyed"
-    writes = ("module.mlir", "interface.json")
+    writes = ("module.mlir", "loop_forms.mlir", "interface.json")
     tools = ("tensorflow", "protobuf", "xdsl")
     preload = ("tensorflow", "xdsl.dialects.func", "xdsl.transforms.canonicalize")
     environment = ENVIRONMENT
@@ -61,7 +61,9 @@ class Lower(Converter):
     tools, preload, environment = Compile.tools, Compile.preload, ENVIRONMENT
     dumps_ir = True
 
-    costs: File | None = option(None, "Measured costs to plan streams by, from `build run --record-costs`.")
+    costs: File | None = option(
+        None, "Measured costs to plan streams and loops by, from `build run --record-costs`."
+    )
     streams: bool = option(True, "Run independent parts of a call on several threads.")
     cost_threshold: int = option(DEFAULT_COST_THRESHOLD, "The least work in a stream, in nanoseconds.")
 

@@ -9,9 +9,9 @@ from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from modelbuild_mlrt.dialects import tf, tf_mlrt
+from modelbuild_mlrt.analysis.loops import body_name
+from modelbuild_mlrt.dialects import tf
 from modelbuild_mlrt.functions import body, callees, functions, integer
-from modelbuild_tf.toolkit import LOOPS
 
 #: On a call into the library: the cost of the operations that its function took in.
 ESTIMATE = "_estimated_cost"
@@ -41,8 +41,8 @@ class Costs:
         if ESTIMATE in op.attributes:
             return integer(op.attributes[ESTIMATE])
         if names := list(callees(op)):
-            repeats = _ASSUMED_ITERATIONS if kind in LOOPS or isinstance(op, tf_mlrt.MapFnOp) else 1
-            return min(1 + repeats * max(map(self._total, names)), 2**40)
+            repeats = _ASSUMED_ITERATIONS if body_name(op) else 1
+            return min(1 + repeats * max(map(self.of_function, names)), 2**40)
         if kind in _FREE:
             return 1
         if kind in _SIZED_BY_OUTPUT:
@@ -51,7 +51,7 @@ class Costs:
             return _size(op.results[0], op) * (128 if op.attributes["Tin"] == tf.StringType() else 8)
         return 1 + sum(_size(value, op) for value in op.operands)
 
-    def _total(self, name: str) -> int:
+    def of_function(self, name: str) -> int:
         if name not in self._totals:
             self._totals[name] = sum(map(self.of, body(self._functions[name])))
         return self._totals[name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, TensorType, i32
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, ModuleOp, TensorType, i1, i32
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -12,12 +12,18 @@ from modelbuild_mlrt.dialects import tf
 from modelbuild_mlrt.functions import functions, symbol_name, terminator
 from modelbuild_tf.toolkit import LOOPS
 
-SCALAR = TensorType(i32, [])
+SCALAR, BOOLEAN = TensorType(i32, []), TensorType(i1, [])
 
 
 def loops(module: ModuleOp) -> list[Operation]:
     """Inner loops come first, so a pass that copies an outer loop's body copies them rewritten."""
     return [op for op in module.walk() if tf.kind_of(op) in LOOPS]
+
+
+def body_name(op: Operation) -> str:
+    """Of a loop of any kind, and "" for any other operation."""
+    step = op.attributes.get("body" if tf.kind_of(op) in LOOPS else "body_fn")
+    return "" if step is None else symbol_name(step)
 
 
 def condition_and_body(loop: Operation, module: ModuleOp) -> tuple[FuncOp, FuncOp]:

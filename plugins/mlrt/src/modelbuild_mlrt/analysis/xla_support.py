@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Operation
 
 from modelbuild_mlrt.dialects import tf
+from modelbuild_mlrt.functions import callees
 from modelbuild_mlrt.tf_internals import op_def, xla_kernels
 from modelbuild_mlrt.translate.attributes import dtype_of, to_attr_value
 
@@ -34,6 +36,14 @@ def xla_supports(op: Operation) -> bool:
     return any(
         all(_allows(constraint, op) for constraint in kernel.constraint) for kernel in xla_kernels(kind)
     )
+
+
+def xla_supports_loop(module: ModuleOp) -> bool:
+    """XLA compiles a loop's body once, so no shape in it may depend on the step."""
+    ops = [op for op in module.walk() if tf.kind_of(op) and not any(callees(op))]
+    types = [result.type for op in ops for result in op.results]
+    is_static = all(isinstance(each, TensorType) and min(each.get_shape(), default=0) >= 0 for each in types)
+    return is_static and all(map(xla_supports, ops))
 
 
 def _allows(constraint: Any, op: Operation) -> bool:

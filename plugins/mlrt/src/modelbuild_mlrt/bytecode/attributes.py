@@ -29,6 +29,8 @@ KERNEL_ATTRIBUTES: dict[str, dict[str, Kind]] = {
     "mlrt.cond": {"a_true_fn": Kind.FUNCTION, "b_false_fn": Kind.FUNCTION},
     "mlrt.while": {"body_fn": Kind.FUNCTION},
     "tf_mlrt.allocate_futures": {"num_futures": Kind.I32},
+    "tf_mlrt.async_executeop": {"node_def": Kind.BYTES, "op_key": Kind.I32},
+    "tf_mlrt.async_while": {"body_fn": Kind.FUNCTION, "invariant_size": Kind.I32},
     "tf_mlrt.batch_function": {"device": Kind.BYTES, "f": Kind.FUNCTION, "node_def": Kind.BYTES},
     "tf_mlrt.constop": {"tensor_proto": Kind.BYTES},
     "tf_mlrt.createop": {"node_def": Kind.BYTES, "op_key": Kind.I32},

@@ -50,6 +50,24 @@ class ExecuteOp(FlatOperation):
 
 
 @irdl_op_definition
+class AsyncExecuteOp(FlatOperation):
+    """Starts a kernel on another thread, and gives a future for each of its results."""
+
+    name = "tf_mlrt.async_executeop"
+    inputs = var_operand_def(TensorType)
+    futures = var_result_def(FutureType)
+    node_def = attr_def(StringAttr)
+    op_key = attr_def(IntegerAttr)
+
+
+@irdl_op_definition
+class CancelOp(FlatOperation):
+    """Fails if the call was cancelled, or is past its deadline."""
+
+    name = "tf_mlrt.cancel"
+
+
+@irdl_op_definition
 class ConstOp(FlatOperation):
     name = "tf_mlrt.constop"
     tensor = result_def(TensorType)
@@ -119,6 +137,15 @@ class PromiseOp(FlatOperation):
 
 
 @irdl_op_definition
+class PromiseFutureOp(FlatOperation):
+    """Passes a future's value or error on once it has one, and does not wait for that."""
+
+    name = "tf_mlrt.promise_future"
+    promise = operand_def(PromiseType)
+    future = operand_def(FutureType)
+
+
+@irdl_op_definition
 class PromiseReturnOp(FlatOperation):
     name = "tf_mlrt.promise_return"
     promise = operand_def(PromiseType)
@@ -139,6 +166,18 @@ class MapFnOp(FlatOperation):
 
 
 @irdl_op_definition
+class AsyncWhileOp(FlatOperation):
+    """Takes a condition, changing values and `invariant_size` fixed ones, and gives a future for each."""
+
+    name = "tf_mlrt.async_while"
+    condition = operand_def()
+    arguments = var_operand_def()
+    futures = var_result_def(FutureType)
+    body_fn = attr_def(SymbolRefAttr)
+    invariant_size = attr_def(IntegerAttr)
+
+
+@irdl_op_definition
 class BatchFunctionOp(FlatOperation):
     name = "tf_mlrt.batch_function"
     arguments = var_operand_def(TensorType)
@@ -153,6 +192,8 @@ DIALECT = Dialect(
     [
         CreateOp,
         ExecuteOp,
+        AsyncExecuteOp,
+        CancelOp,
         ConstOp,
         SetResourceOp,
         GetResourceOp,
@@ -162,8 +203,10 @@ DIALECT = Dialect(
         AwaitOp,
         AwaitAllOp,
         PromiseOp,
+        PromiseFutureOp,
         PromiseReturnOp,
         MapFnOp,
+        AsyncWhileOp,
         BatchFunctionOp,
     ],
     [TensorType],

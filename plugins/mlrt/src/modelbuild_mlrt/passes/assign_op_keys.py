@@ -21,7 +21,9 @@ class AssignOpKeys(ModulePass):
 
     name = "assign-op-keys"
 
+    first: int = 0
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         executed = (inner for inner in op.walk() if tf.has_kernel(inner) and not tf.is_constant(inner))
-        for key, inner in enumerate(executed):
+        for key, inner in enumerate(executed, self.first):
             inner.attributes[tf.KEY] = IntegerAttr(key, i32)

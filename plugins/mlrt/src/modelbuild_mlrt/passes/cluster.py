@@ -1,8 +1,7 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
@@ -54,8 +53,7 @@ class Cluster(ModulePass):
             if len(run) >= self.fewest_ops
         ]
         for number, run in enumerate(runs):
-            call = partial(self._call, effects=effects, cost=sum(map(costs.of, run)))
-            outline(run, f"{self.prefix}_{number}", _is_small_constant, call, InsertPoint.before(run[-1]))
+            outline_cluster(run, f"{self.prefix}_{number}", effects, costs, self.function_attributes)
 
     def _runs(self, function: FuncOp, effects: Effects, costs: Costs) -> Iterator[list[Operation]]:
         streams = Streams(function, effects, costs.of, DEFAULT_COST_THRESHOLD)
@@ -76,22 +74,42 @@ class Cluster(ModulePass):
                 yield runs.pop(stream, [])
         yield from runs.values()
 
-    def _call(self, function: FuncOp, inputs: list[SSAValue], *, effects: Effects, cost: int) -> Operation:
-        function.attributes.update(self.function_attributes)
+
+def outline_cluster(
+    run: list[Operation], name: str, effects: Effects, costs: Costs, attributes: Mapping[str, Attribute]
+) -> Operation:
+    """Move the ops to a function with these attributes, and return the call that takes their place."""
+    cost = sum(map(costs.of, run))
+
+    def call(function: FuncOp, inputs: list[SSAValue]) -> Operation:
+        function.attributes.update(attributes)
         outputs = function.function_type.outputs.data
-        return tf.make(
-            "PartitionedCall",
-            inputs,
-            outputs,
-            Tin=type_list(value.type for value in inputs),
-            Tout=type_list(outputs),
-            f=tf.LibraryFunction(function.sym_name),
-            **{
-                EFFECT: IntegerAttr(effects.of_function(function).value, i64),
-                ESTIMATE: IntegerAttr(cost, i64),
-                tf.NODE: StringAttr(function.sym_name.data),
-            },
-        )
+        return library_call(function.sym_name.data, inputs, outputs, effects.of_function(function), cost)
+
+    return outline(run, name, _is_small_constant, call, InsertPoint.before(run[-1]))
+
+
+def library_call(
+    name: str,
+    inputs: Sequence[SSAValue],
+    outputs: Sequence[Attribute],
+    effect: Effect,
+    cost: int,
+    kind: str = "PartitionedCall",
+) -> Operation:
+    return tf.make(
+        kind,
+        inputs,
+        outputs,
+        Tin=type_list(value.type for value in inputs),
+        Tout=type_list(outputs),
+        f=tf.LibraryFunction(StringAttr(name)),
+        **{
+            EFFECT: IntegerAttr(effect.value, i64),
+            ESTIMATE: IntegerAttr(cost, i64),
+            tf.NODE: StringAttr(name),
+        },
+    )
 
 
 def _is_small_constant(op: object) -> bool:

@@ -51,8 +51,8 @@ def _lower(op: Operation, by_name: dict[str, FuncOp]) -> list[Operation]:
             index,
             mlrt.CaseOp([*index.results, *op.operands[1:]], types, branches=attributes["branches"]),
         ]
-    if isinstance(op, tf_mlrt.MapFnOp):
-        return [tf_mlrt.MapFnOp(op.operands, types, **tf.graph_attributes(op))]
+    if op.dialect_name() == tf_mlrt.DIALECT.name and tf.COST in attributes:
+        del attributes[tf.COST]
     if kind in LOOPS:
         predicate = _predicate(by_name[symbol_name(attributes["cond"])])
         step = _step(by_name[symbol_name(attributes["body"])], predicate)

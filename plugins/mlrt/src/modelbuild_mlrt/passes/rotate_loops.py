@@ -13,6 +13,9 @@ from modelbuild_mlrt.dialects import tf
 from modelbuild_mlrt.functions import add_before, copy_body, new_function, symbol
 from modelbuild_mlrt.translate.attributes import type_list
 
+#: What the names of a loop's functions gain.
+ROTATED = "/rotated"
+
 
 @dataclass(frozen=True)
 class RotateLoops(ModulePass):
@@ -34,10 +37,10 @@ class RotateLoops(ModulePass):
             step_ops, following = copy_body(step, block.args[:-1])
             test_ops, again = copy_body(cond, following)
             block.add_ops([*step_ops, *test_ops])
-            new_step = new_function(f"{step.sym_name.data}/rotated", block, [*following, *again])
+            new_step = new_function(f"{step.sym_name.data}{ROTATED}", block, [*following, *again])
             new_step.attributes.update(step.attributes)
             block = Block(arg_types=types)
-            new_cond = new_function(f"{cond.sym_name.data}/rotated", block, block.args[-1:])
+            new_cond = new_function(f"{cond.sym_name.data}{ROTATED}", block, block.args[-1:])
 
             attributes = loop.attributes | {
                 "T": type_list(types),

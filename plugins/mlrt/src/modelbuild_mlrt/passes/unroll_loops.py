@@ -25,6 +25,8 @@ from modelbuild_mlrt.dialects import tf
 from modelbuild_mlrt.functions import add_before, body, copy_body, new_function, symbol, terminator
 from modelbuild_mlrt.options import DEFAULT_COST_THRESHOLD
 
+#: What the names of the first loop's functions gain.
+UNROLLED = "/unrolled"
 _MOST_OPS = 64
 
 
@@ -81,7 +83,7 @@ class UnrollLoops(ModulePass):
             values[position] = add.results[0]
         ops, results = copy_body(cond, values)
         block.add_ops(ops)
-        return new_function(f"{cond.sym_name.data}/unrolled", block, results)
+        return new_function(f"{cond.sym_name.data}{UNROLLED}", block, results)
 
     def _repeated(self, step: FuncOp) -> FuncOp:
         block = Block(arg_types=step.function_type.inputs)
@@ -94,7 +96,7 @@ class UnrollLoops(ModulePass):
                 block.add_op(copy := op.clone(values))
                 copy.attributes[tf.NODE] = StringAttr(f"{tf.node_name(op)}.turn{turn}")
             carried = [values[value] for value in terminator(step).operands]
-        function = new_function(f"{step.sym_name.data}/unrolled", block, carried)
+        function = new_function(f"{step.sym_name.data}{UNROLLED}", block, carried)
         function.attributes[THRESHOLD] = IntegerAttr(ONE_STREAM, i64)
         return function
 

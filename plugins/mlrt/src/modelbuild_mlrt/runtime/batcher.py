@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from modelbuild_mlrt import nodes
 from modelbuild_mlrt.errors import ExecutionError
-from modelbuild_mlrt.runtime import tasks
+from modelbuild_mlrt.runtime import requests, tasks
 from modelbuild_mlrt.runtime.futures import Future
 from modelbuild_mlrt.runtime.interpreter import Routine, Values
 from modelbuild_mlrt.runtime.tensors import to_array
@@ -57,7 +57,7 @@ class Batcher:
             raise ExecutionError(self._name, f"batched inputs must have equal first dimensions, not {shapes}")
         parts = []
         for future, rows in self._enqueue(self._split(inputs), operands[self._num_inputs :]):
-            outputs = yield from tasks.wait(future)
+            outputs = yield from requests.wait(future)
             parts.append([array[rows] for array in outputs])
         return parts[0] if len(parts) == 1 else _join(parts)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -50,6 +50,12 @@ class Future(Generic[T]):
         if self.done:
             self._call_back()
 
+    def forward(self, to: Future[Any], pick: Callable[[T], Any] = lambda value: value) -> None:
+        """Complete another future as this one is completed, with its error or `pick` of its value."""
+        self.when_done(
+            lambda: to.set_exception(self._error) if self._error else to.set_result(pick(self._value))
+        )
+
     def _complete(self) -> None:
         self.done = True
         self._gate.release()
@@ -60,3 +66,9 @@ class Future(Generic[T]):
         while self._callbacks:
             with contextlib.suppress(IndexError):
                 self._callbacks.pop()()
+
+
+def completed(value: T) -> Future[T]:
+    future: Future[T] = Future()
+    future.set_result(value)
+    return future

@@ -7,22 +7,24 @@ that the interpreter calls with its operands.
 from __future__ import annotations
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from google.protobuf import text_format
 
-from modelbuild_mlrt import tf_internals
+from modelbuild_mlrt import nodes, tf_internals
 from modelbuild_mlrt.bytecode import Executable
 from modelbuild_mlrt.bytecode.attributes import decode_attributes
 from modelbuild_mlrt.errors import BundleError, damaged
-from modelbuild_mlrt.runtime import tasks
+from modelbuild_mlrt.runtime import requests, tasks
+from modelbuild_mlrt.runtime.async_while import async_while
 from modelbuild_mlrt.runtime.batcher import Batcher
-from modelbuild_mlrt.runtime.futures import Future
+from modelbuild_mlrt.runtime.futures import Future, completed
 from modelbuild_mlrt.runtime.interpreter import Handle, Promise, Routine, Step, Values
 from modelbuild_mlrt.runtime.map_fn import map_fn
 from modelbuild_mlrt.runtime.tasks import Task
-from modelbuild_mlrt.runtime.tensors import is_true, to_array
+from modelbuild_mlrt.runtime.tensors import as_tensors, is_true, to_array
 from modelbuild_mlrt.runtime.tf_kernels import Kernel, KernelFactory
 from modelbuild_mlrt.tf_internals import NodeDef, TensorProto
 
@@ -68,6 +70,23 @@ class Linker:
         kernels = self._kernels
         return lambda operands: kernels[op_key](operands)
 
+    def start_op(self, node_def: bytes, op_key: int) -> Step:
+        kernels, count = self._kernels, len(nodes.output_ports(text_format.Parse(node_def, NodeDef())))
+
+        def run(operands: Values) -> Task[Values]:
+            yield from ()
+            return kernels[op_key](operands)
+
+        def step(operands: Values) -> Values:
+            requests.raise_if_stopped()
+            results = tasks.spawn(run(operands))
+            futures: list[Future[Any]] = [Future() for _ in range(count)]
+            for position, future in enumerate(futures):
+                results.forward(future, itemgetter(position))
+            return futures
+
+        return step
+
     def constant(self, tensor_proto: bytes) -> Step:
         attributes = ("out_type", TensorProto.FromString(tensor_proto).dtype)
         results = tf_internals.execute("ParseTensor", [np.array(tensor_proto, object)], attributes, 1)
@@ -89,7 +108,7 @@ class Linker:
         batcher = Batcher(node, self.routines[f])
 
         def step(operands: Values) -> Task[Values]:
-            return [_completed(array) for array in (yield from batcher.submit(operands))]
+            return [completed(array) for array in (yield from batcher.submit(operands))]
 
         return step
 
@@ -120,7 +139,7 @@ class Linker:
         body = self.routines[body_fn]
 
         def step(operands: Values) -> Task[Values]:
-            again, *values = operands
+            again, *values = as_tensors(operands)
             while again:
                 *values, again = yield from body(values)
             return [*values, again]
@@ -132,7 +151,23 @@ class Linker:
 
         def step(operands: Values) -> Task[Values]:
             count = to_array(operands[0]).item()
-            return (yield from map_fn(body_fn, body, count, operands[1:end], operands[end:]))
+            return (yield from map_fn(body_fn, body, count, operands[1:end], as_tensors(operands[end:])))
+
+        return step
+
+    def async_while(self, body_fn: str, invariant_size: int) -> Step:
+        body = self.routines[body_fn]
+
+        def step(operands: Values) -> Task[Values]:
+            end = len(operands) - invariant_size
+            return (yield from async_while(body, operands[0], operands[1:end], as_tensors(operands[end:])))
+
+        return step
+
+    def cancel(self) -> Step:
+        def step(_: Values) -> Values:
+            requests.raise_if_stopped()
+            return ()
 
         return step
 
@@ -159,6 +194,13 @@ class Linker:
 
         return step
 
+    def forward_future(self) -> Step:
+        def step(operands: Values) -> Values:
+            operands[1].forward(operands[0].future)
+            return ()
+
+        return step
+
     def await_values(self) -> Step:
         return _results
 
@@ -178,12 +220,6 @@ class Linker:
             return ()
 
         return step
-
-
-def _completed(value: Any) -> Future[Any]:
-    future: Future[Any] = Future()
-    future.set_result(value)
-    return future
 
 
 def _results(futures: Values) -> Task[Values]:
@@ -206,9 +242,12 @@ _KERNELS: dict[str, Callable[..., Step]] = {
     "mlrt.promise_control": Linker.fulfil,
     "mlrt.while": Linker.while_,
     "tf_mlrt.allocate_futures": Linker.allocate_futures,
+    "tf_mlrt.async_executeop": Linker.start_op,
+    "tf_mlrt.async_while": Linker.async_while,
     "tf_mlrt.await": Linker.await_values,
     "tf_mlrt.await_all": Linker.await_values,
     "tf_mlrt.batch_function": Linker.batch_function,
+    "tf_mlrt.cancel": Linker.cancel,
     "tf_mlrt.constop": Linker.constant,
     "tf_mlrt.createop": Linker.create_op,
     "tf_mlrt.executeop": Linker.execute_op,
@@ -216,6 +255,7 @@ _KERNELS: dict[str, Callable[..., Step]] = {
     "tf_mlrt.map_fn": Linker.map_fn,
     "tf_mlrt.predicate": Linker.predicate,
     "tf_mlrt.promise": Linker.fulfil,
+    "tf_mlrt.promise_future": Linker.forward_future,
     "tf_mlrt.promise_return": Linker.fulfil,
     "tf_mlrt.set_resource": Linker.set_resource,
     "tf_mlrt.tensor_to_int32": Linker.to_int32,

@@ -10,12 +10,10 @@ import tensorflow as tf
 
 from modelbuild_mlrt import tf_internals
 from modelbuild_mlrt.errors import ExecutionError
+from modelbuild_mlrt.options import TINY_STEP
 from modelbuild_mlrt.runtime import tasks
 from modelbuild_mlrt.runtime.interpreter import Routine, Values
 from modelbuild_mlrt.runtime.tensors import to_array
-
-# A shorter iteration is mostly Python, which threads would only take turns at.
-_WORTH_A_THREAD_SECONDS = 200e-6
 
 
 def map_fn(name: str, body: Routine, count: int, lists: Values, invariants: Values) -> tasks.Task[Values]:
@@ -29,9 +27,10 @@ def map_fn(name: str, body: Routine, count: int, lists: Values, invariants: Valu
             rows.append((yield from body([np.array(index, np.int32), *invariants])))
         return rows
 
-    start = time.perf_counter()
+    start = time.perf_counter_ns()
     rows = yield from iterate(range(1))
-    threads = tasks.THREADS if time.perf_counter() - start > _WORTH_A_THREAD_SECONDS else 1
+    # A shorter iteration is mostly Python, which threads would only take turns at.
+    threads = tasks.THREADS if time.perf_counter_ns() - start > TINY_STEP else 1
     size = max(1, -(-(count - 1) // threads))
     others = [
         tasks.spawn(iterate(range(count)[first : first + size])) for first in range(1 + size, count, size)

@@ -10,6 +10,7 @@ from modelbuild_mlrt import bundle, tf_internals
 from modelbuild_mlrt.bytecode import read_executable
 from modelbuild_mlrt.errors import damaged
 from modelbuild_mlrt.runtime import tasks
+from modelbuild_mlrt.runtime.forks import is_forked
 from modelbuild_mlrt.runtime.interpreter import Values
 from modelbuild_mlrt.runtime.linker import Linker
 from modelbuild_mlrt.runtime.tf_kernels import Kernel, KernelFactory
@@ -48,5 +49,6 @@ class Program:
 
 
 def _release(factory: KernelFactory, resources: dict[int, Any]) -> None:
-    factory.release(resources.values())
+    if not is_forked():
+        factory.release()
     resources.clear()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Generator
+from contextvars import Context, copy_context
 from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -40,15 +41,15 @@ def run(task: Task[T]) -> T:
 
 
 def spawn(task: Task[T]) -> Future[T]:
-    """Start a task on the pool."""
+    """Start a task on the pool, as part of the same request."""
     result: Future[T] = Future()
-    _pool().put((task, result))
+    _pool().put((task, result, copy_context()))
     return result
 
 
-def _advance(task: Task[T], result: Future[T]) -> None:
+def _advance(task: Task[T], result: Future[T], context: Context) -> None:
     try:
-        next(task).when_done(lambda: _pool().put((task, result)))
+        context.run(task.__next__).when_done(lambda: _pool().put((task, result, context)))
     except StopIteration as stop:
         result.set_result(stop.value)
     except BaseException as error:
@@ -56,9 +57,9 @@ def _advance(task: Task[T], result: Future[T]) -> None:
 
 
 @cache
-def _pool() -> SimpleQueue[tuple[Task[Any], Future[Any]]]:
+def _pool() -> SimpleQueue[tuple[Task[Any], Future[Any], Context]]:
     # Not a ThreadPoolExecutor: that refuses work once the main thread has ended, though servers run on.
-    ready: SimpleQueue[tuple[Task[Any], Future[Any]]] = SimpleQueue()
+    ready: SimpleQueue[tuple[Task[Any], Future[Any], Context]] = SimpleQueue()
 
     def work() -> None:
         while True:

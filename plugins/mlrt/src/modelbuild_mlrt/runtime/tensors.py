@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,11 @@ def to_array(tensor: Any) -> NDArray[Any]:
         return tensor
     value = tf_internals.view(tensor)
     return np.asarray(value, dtype=object if isinstance(value, bytes) else None)
+
+
+def as_tensors(values: Sequence[Any]) -> list[Any]:
+    """For a loop, each of whose steps would otherwise copy an array again."""
+    return [tf_internals.to_tensor(value) if type(value) is np.ndarray else value for value in values]
 
 
 def is_true(tensor: Any) -> bool:

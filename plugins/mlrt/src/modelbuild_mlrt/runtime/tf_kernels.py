@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 import uuid
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from modelbuild_mlrt import nodes, tf_internals
 from modelbuild_mlrt.errors import ExecutionError
+from modelbuild_mlrt.runtime import requests
 from modelbuild_mlrt.runtime.interpreter import Values
 from modelbuild_mlrt.tf_internals import (
     AttrValue,
@@ -30,6 +32,11 @@ _MARKUP = re.compile(r"\s*(\[\[.*?\]\]|\{\{.*?\}\}|\[Op:.*?\]|Stack trace for op
 _TURN = re.compile(r"\.turn\d+$")
 _RESOURCE = tf.resource.as_datatype_enum
 
+#: For each group of TensorFlow's cached kernels, how many unloaded models have left some in it.
+_unloaded: Counter[str] = Counter()
+# Forgetting a group makes loaded models set their own kernels in it up again, so it waits for several.
+_MOST_UNLOADED = 8
+
 
 def _without_grappler() -> bytes:
     config = ConfigProto()
@@ -44,6 +51,10 @@ class KernelFactory:
         self._scope = f"mlrt{uuid.uuid4().hex}"
         self._functions = {function.signature.name: function for function in library.function}
         self._registered: list[str] = []
+        #: The groups of TensorFlow's cached kernels in which this model has some that no other can use.
+        self._kernel_groups: set[str] = set()
+        #: The handles of its variables and tables.
+        self._handles: dict[str, Any] = {}
         for function in library.function:
             for node in function.node_def:
                 self._move_into_scope(node)
@@ -53,23 +64,76 @@ class KernelFactory:
         """The kernel for a node. Its failures are reported under `name`."""
         if node.op in ("PartitionedCall", "StatefulPartitionedCall"):
             function = self._functions[node.attr["f"].func.name]
-            if node.op == "StatefulPartitionedCall" or "_XlaMustCompile" in function.attr:
-                return _kernel(name, function.signature.name, (), len(function.signature.output_arg))
-            return _call_on_this_thread(name, function, can_repeat=True)
+            if node.op == "PartitionedCall" and not self._must_go_by_name(function):
+                return self._call_on_this_thread(name, function, can_repeat=True)
+            return _call_by_name(name, function)
         self._move_into_scope(node)
-        if (attributes := _eager_attributes(node)) is not None:
-            return _kernel(name, node.op, attributes, len(nodes.output_ports(node)))
-        function = _function_of_one_node(f"node_{len(self._registered)}", node)
-        self._register(function)
-        return _call_on_this_thread(name, function, can_repeat=False)
+        if (attributes := _eager_attributes(node)) is None:
+            self._register(function := _function_of_one_node(f"node_{len(self._registered)}", node))
+            if _is_seeded(node):
+                return _call_by_name(name, function, names_nodes=False)
+            return self._call_on_this_thread(name, function, can_repeat=False)
+        kernel = _kernel(name, node.op, attributes, len(nodes.output_ports(node)))
+        if "container" not in node.attr:
+            return kernel
+        self._kernel_groups.add(tf_internals.kernel_group(node.op, attributes))
+        return self._noting_handles(kernel, node.name)
 
-    def release(self, tensors: Iterable[Any]) -> None:
-        """Free the model's functions, and the variables and tables whose handles are among `tensors`."""
-        for tensor in tensors:
-            if tensor.dtype is tf.resource:
-                execute("DestroyResourceOp", [tensor], ("ignore_lookup_error", True), 0)
+    def release(self) -> None:
+        """Free the model's functions, variables, tables and kernels."""
+        for handle in self._handles.values():
+            execute("DestroyResourceOp", [handle], ("ignore_lookup_error", True), 0)
         for name in self._registered:
             tf_internals.remove_function(name)
+        for group in self._kernel_groups:
+            _unloaded[group] += 1
+            if _unloaded[group] >= _MOST_UNLOADED:
+                del _unloaded[group]
+                tf_internals.forget_kernels(group)
+
+    def _must_go_by_name(self, function: FunctionDef) -> bool:
+        """Only then does XLA compile it, and does a seeded generator outlast `forget_kernels`."""
+        library = {function.signature.name: function for function in self._functions.values()}
+        used = nodes.reachable_functions([function.signature.name], library)
+        return "_XlaMustCompile" in function.attr or any(
+            _is_seeded(node) for each in used for node in each.node_def
+        )
+
+    def _call_on_this_thread(self, name: str, function: FunctionDef, *, can_repeat: bool) -> Kernel:
+        """Call a function through an op, which saves the two thread switches of calling it by name."""
+        signature = function.signature
+        attributes = (
+            "Tin", [argument.type for argument in signature.input_arg],
+            "Tout", [argument.type for argument in signature.output_arg],
+            "f", signature.name,
+            "config_proto", _without_grappler(),
+        )  # fmt: skip
+        self._kernel_groups.add(tf_internals.kernel_group("StatefulPartitionedCall", attributes))
+        through_op = _kernel(name, "StatefulPartitionedCall", attributes, len(signature.output_arg))
+        if not can_repeat:
+            return through_op
+        by_name = _call_by_name(name, function)
+
+        def kernel(inputs: Values) -> Values:
+            try:
+                return through_op(inputs)
+            except ExecutionError:
+                pass
+            # Only the slower way says which of the function's nodes failed.
+            return by_name(inputs)
+
+        return kernel
+
+    def _noting_handles(self, kernel: Kernel, name: str) -> Kernel:
+        handles = self._handles
+
+        def noting(inputs: Values) -> Values:
+            outputs = kernel(inputs)
+            if outputs and outputs[0].dtype is tf.resource:
+                handles[name] = outputs[0]
+            return outputs
+
+        return noting
 
     def _register(self, function: FunctionDef) -> None:
         function.signature.name = f"{self._scope}_{function.signature.name}"
@@ -86,41 +150,29 @@ class KernelFactory:
             node.attr["container"].s = self._scope.encode()
 
 
-def _kernel(name: str, op: str, attributes: tuple[Any, ...], num_outputs: int) -> Kernel:
+def _kernel(
+    name: str, op: str, attributes: tuple[Any, ...], num_outputs: int, names_nodes: bool = False
+) -> Kernel:
     def kernel(inputs: Values) -> Values:
+        if request := requests.CURRENT.get():
+            requests.raise_if_stopped()
         try:
-            return execute(op, inputs, attributes, num_outputs)
+            return execute(op, inputs, attributes, num_outputs, request and request.cancellation)
         except (KernelFailure, tf.errors.OpError) as failure:
+            requests.raise_if_stopped()
             inner = _FAILED_NODE.search(failure.message)
-            node = _TURN.sub("", inner[1] if inner and not attributes else name)
+            node = _TURN.sub("", inner[1] if inner and names_nodes else name)
             raise ExecutionError(node, _MARKUP.sub("", failure.message).strip()) from None
 
     return kernel
 
 
-def _call_on_this_thread(name: str, function: FunctionDef, *, can_repeat: bool) -> Kernel:
-    """Call a function through an op, which saves the two thread switches of calling it by name."""
-    signature = function.signature
-    attributes = (
-        "Tin", [argument.type for argument in signature.input_arg],
-        "Tout", [argument.type for argument in signature.output_arg],
-        "f", signature.name,
-        "config_proto", _without_grappler(),
-    )  # fmt: skip
-    through_op = _kernel(name, "StatefulPartitionedCall", attributes, len(signature.output_arg))
-    if not can_repeat:
-        return through_op
-    by_name = _kernel(name, signature.name, (), len(signature.output_arg))
+def _call_by_name(name: str, function: FunctionDef, *, names_nodes: bool = True) -> Kernel:
+    return _kernel(name, function.signature.name, (), len(function.signature.output_arg), names_nodes)
 
-    def kernel(inputs: Values) -> Values:
-        try:
-            return through_op(inputs)
-        except ExecutionError:
-            pass
-        # Only the slower way says which of the function's nodes failed.
-        return by_name(inputs)
 
-    return kernel
+def _is_seeded(node: NodeDef) -> bool:
+    return any(name in node.attr and node.attr[name].i for name in ("seed", "seed2"))
 
 
 def _eager_attributes(node: NodeDef) -> tuple[Any, ...] | None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -27,15 +25,19 @@ def export_library(module: ModuleOp, older: dict[str, FunctionDef]) -> FunctionD
     A function of the module is exported if a kernel refers to it or it has an original name. It
     goes by that name, and replaces any older function that does too.
     """
-    by_name = functions(module)
-    wanted = [name for op in module.walk() for name in _library_references(op)]
-    originals = {
-        name: original.data
-        for name, function in by_name.items()
-        if isinstance(original := function.attributes.get(ORIGINAL_NAME), StringAttr)
-    }
-    effects = Effects(module)
-    library = dict(older)
+    library, originals = older | export_functions(module, library_references(module)), _original_names(module)
+    roots = [originals.get(name, name) for name in library_references(module)]
+    for op in module.walk():
+        for key, attribute in op.attributes.items():
+            if isinstance(attribute, tf.LibraryFunction) and attribute.function.data in originals:
+                op.attributes[key] = tf.LibraryFunction(StringAttr(originals[attribute.function.data]))
+    return FunctionDefLibrary(function=nodes.reachable_functions(roots, library))
+
+
+def export_functions(module: ModuleOp, wanted: list[str]) -> dict[str, FunctionDef]:
+    """Those of these that the module has, those with an original name, and all that they call."""
+    by_name, originals, effects = functions(module), _original_names(module), Effects(module)
+    library = {}
     exported = reachable(module, [name for name in wanted if name in by_name] + list(originals))
     # Those with an original name come last, so that they win.
     for name in sorted(exported, key=lambda name: (name in originals, name)):
@@ -44,19 +46,26 @@ def export_library(module: ModuleOp, older: dict[str, FunctionDef]) -> FunctionD
         for reference in (each for node in function.node_def for each in nodes.function_references(node)):
             reference.name = originals.get(reference.name, reference.name)
         library[function.signature.name] = function
-    for op in module.walk():
-        for key, attribute in op.attributes.items():
-            if isinstance(attribute, tf.LibraryFunction) and attribute.function.data in originals:
-                op.attributes[key] = tf.LibraryFunction(StringAttr(originals[attribute.function.data]))
-    roots = [originals.get(name, name) for name in wanted]
-    return FunctionDefLibrary(function=nodes.reachable_functions(roots, library))
+    return library
 
 
-def _library_references(op: Operation) -> Iterator[str]:
-    for attribute in op.attributes.values():
-        for item in attribute.data if isinstance(attribute, ArrayAttr) else [attribute]:
-            if isinstance(item, tf.LibraryFunction):
-                yield item.function.data
+def library_references(module: ModuleOp) -> list[str]:
+    """The names of the library's functions that the module's kernels call."""
+    return [
+        item.function.data
+        for op in module.walk()
+        for attribute in op.attributes.values()
+        for item in (attribute.data if isinstance(attribute, ArrayAttr) else [attribute])
+        if isinstance(item, tf.LibraryFunction)
+    ]
+
+
+def _original_names(module: ModuleOp) -> dict[str, str]:
+    return {
+        name: original.data
+        for name, function in functions(module).items()
+        if isinstance(original := function.attributes.get(ORIGINAL_NAME), StringAttr)
+    }
 
 
 def _function_def(function: FuncOp, effects: Effects) -> FunctionDef:
