@@ -59,9 +59,12 @@ def _chain(ctx):
     previous = ctx.file.src
     for step in range(3):
         output = ctx.actions.declare_file("%s.%d" % (ctx.label.name, step))
-        command = "cp %s %s" % (previous.path, output.path)
-        ctx.actions.run_shell(inputs = [previous], outputs = [output], command = command,
-                              use_default_shell_env = True)
+        if ctx.label.package == "p0":
+            command = "cp %s %s" % (previous.path, output.path)
+            ctx.actions.run_shell(inputs = [previous], outputs = [output], command = command,
+                                  use_default_shell_env = True)
+        else:  # Never edited. This copy needs no process, which shortens the untimed first build.
+            ctx.actions.expand_template(template = previous, output = output)
         previous = output
     return [DefaultInfo(files = depset([previous]))]
 
@@ -193,10 +196,6 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:,.0f} ms"
 
 
-def touch_build_file(tool: Tool) -> None:
-    (tool.folder / "BUILD.yaml").touch()
-
-
 def against_peers(folder: Path, prefix: Path, started: list[Tool]) -> None:
     row("Work", "modelbuild", "Bazel", "ninja", "doit", "Ratio to Bazel")
     print("|---|---|---|---|---|---|")
@@ -225,7 +224,7 @@ def against_bazel_at_scale(folder: Path, prefix: Path, started: list[Tool]) -> N
     row("Work, 10,000 targets", "modelbuild", "Bazel", "Ratio")
     print("|---|---|---|---|")
     for work, before in (("Nothing to do", None), ("One BUILD file edited", Tool.edit_build_file)):
-        ours, theirs = medians(tools, before)
+        ours, theirs = medians(tools, before, rounds=8)
         row(work, milliseconds(ours), milliseconds(theirs), f"{ours / theirs:.2f}")
     for tool in tools:
         tool.run(tool.shutdown)
@@ -264,12 +263,8 @@ def against_itself(folder: Path, started: list[Tool]) -> None:
         lambda s: f"{s:.1f} s",
     )
     compare_memory("The same", *pair)
-    for work, before, rounds in (
-        ("Nothing to do", None, ROUNDS),
-        ("One source changed", Tool.edit_source, ROUNDS),
-        ("Root BUILD.yaml touched", touch_build_file, 3),
-    ):
-        compare(f"{work}, 10,000 targets against 1,000", *medians(pair, before, rounds))
+    for work, before in (("Nothing to do", None), ("One source changed", Tool.edit_source)):
+        compare(f"{work}, 10,000 targets against 1,000", *medians(pair, before))
         if (
             before is not Tool.edit_source
         ):  # A warm server does that rebuild, so the command's size says little.

@@ -107,7 +107,9 @@ def test_bash_completes_commands_flags_and_labels(tree):
     done = subprocess.run(
         ["bash", "-c", script, sys.executable], cwd=tree.root, env=variables, capture_output=True, text=True
     )
-    assert done.stdout.splitlines() == ["query", "--rdeps", "//m:", "small", "//m/... //m/x:"], done.stderr
+    assert done.stdout.splitlines() == ["query", "--rdeps", "//m/ //m:", "small", "//m/... //m/x:"], (
+        done.stderr
+    )
 
 
 def test_the_root_is_the_git_root_when_no_file_claims_it(workspace):

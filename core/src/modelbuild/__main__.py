@@ -1,5 +1,6 @@
 """The `build` command: the short path if it applies, else the full one."""
 
+import gc
 import io
 import os
 import sys
@@ -44,6 +45,7 @@ def _allow_any_text() -> None:
 
 
 def _run(arguments: list[str]) -> int:
+    gc.disable()  # A large record is many small objects, and no cycle. The full path turns it on again.
     previous = record.load(arguments)
     stale = previous.stale_targets() if previous else None
     earlier = None if previous is None or stale is None else (previous, stale)

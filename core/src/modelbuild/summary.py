@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import marshal
+
 from modelbuild.base.terminal import paint, print_json, say, warn
 
 TYPE_CHECKING = False
@@ -9,6 +11,7 @@ if TYPE_CHECKING:
     from typing import Any, TypeVar
 
     from modelbuild.api.errors import BuildError
+    from modelbuild.base.record import PackedSummary
 
     T = TypeVar("T")
 
@@ -42,14 +45,24 @@ class TargetSummary:
         #: Each one's name, key, status and seconds.
         self.stages = stages
 
-    def as_cached(self) -> TargetSummary:
+    def pack(self) -> PackedSummary:
         """How the same target reads in a build that has nothing to do."""
         stages = [(name, key, "cached", 0.0) for name, key, *_ in self.stages]
-        return TargetSummary(self.label, "cached", self.details, self.warnings, self.data, stages)
+        return self.warnings, marshal.dumps((self.details, self.data, stages))
 
     def to_json(self) -> dict[str, Any]:
         error = self.error and self.error.to_json()
         return {"label": self.label, "status": self.status, **self.data, "error": error}
+
+
+def unpack(label: str, packed: PackedSummary, *, whole: bool) -> TargetSummary:
+    details, data, stages = marshal.loads(packed[1]) if whole else ([], {}, [])
+    return TargetSummary(label, "cached", details, packed[0], data, stages)
+
+
+def shows_all(count: int, *, as_json: bool) -> bool:
+    """Whether more than the warnings is shown of targets that had nothing to do."""
+    return as_json or count <= _LISTED_TARGETS
 
 
 def show(targets: list[TargetSummary], warnings: list[str], *, as_json: bool) -> None:

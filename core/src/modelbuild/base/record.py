@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 #: The folder, within the cache, of this version's layout.
 LAYOUT = "v1"
-_VERSION = 2
+_VERSION = 3
+
+#: A target's warnings, and the rest of its summary, which a large build seldom needs to load.
+PackedSummary = tuple[list[str], bytes]
 
 
 class CommandRecord:
@@ -34,8 +37,8 @@ class CommandRecord:
         self.workspace = ""
         #: What only a rebuild needs, marshalled apart so that the short path does not load it.
         self.planning = b""
-        #: By label: the stamps of its inputs and outputs and, if it succeeded, the fields of its summary.
-        self.targets: dict[str, tuple[dict[str, Stamp], dict[str, Any] | None]] = {}
+        #: By label: the stamps of its inputs and outputs and, if it succeeded, its summary.
+        self.targets: dict[str, tuple[dict[str, Stamp], PackedSummary | None]] = {}
         self.warnings: list[str] = []
         #: False when repeating the command must do the work again, whatever the stamps say.
         self.reusable = True

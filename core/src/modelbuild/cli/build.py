@@ -54,7 +54,7 @@ class Build(CoreCommand):
             seen.reusable = False  # It is still what --watch waits on.
             record.save(self._arguments, seen)
             raise
-        targets = increment.finish(labels, outcomes)
+        targets = increment.finish(labels, outcomes, as_json=arguments.json)
         _note_server(seen, session)
         record.save(self._arguments, seen)
         summary.show_targets(targets)

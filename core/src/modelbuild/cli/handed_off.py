@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import marshal
 import os
 import sys
@@ -12,6 +13,7 @@ from modelbuild.cli.main import run
 
 
 def main(descriptors: Sequence[int]) -> int:
+    gc.disable()  # As in the command itself, until the record is loaded.
     details, stdout, stderr = descriptors
     with open(details, "rb") as file:
         (folder, variables, umask, sys.path[:]), arguments, fields, stale = marshal.loads(file.read())

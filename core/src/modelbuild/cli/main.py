@@ -36,6 +36,7 @@ _COMMON_SLIPS = {
 def run(arguments: list[str], earlier: Earlier | None = None) -> int:
     # A build allocates many small objects that live to its end; looking for cycles among them is wasted.
     gc.set_threshold(50_000, 50, 100)
+    gc.enable()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)

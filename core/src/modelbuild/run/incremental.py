@@ -11,7 +11,7 @@ from modelbuild.base.record import CommandRecord
 from modelbuild.load.labels import Label
 from modelbuild.load.workspace import Workspace
 from modelbuild.run.outcomes import TargetOutcome
-from modelbuild.summary import TargetSummary
+from modelbuild.summary import TargetSummary, shows_all, unpack
 
 #: A record whose setting still holds, and the labels of the targets whose own files have changed.
 Earlier = tuple[CommandRecord, list[str]]
@@ -51,25 +51,27 @@ class Increment:
         unchanged = ((label, self._bases[label].outputs) for label in labels if label in self._bases)
         return {label: outputs for label, outputs in unchanged if _head(outputs[0]) in heads}
 
-    def finish(self, labels: Iterable[Label], outcomes: Sequence[TargetOutcome]) -> list[TargetSummary]:
+    def finish(
+        self, labels: Iterable[Label], outcomes: Sequence[TargetOutcome], *, as_json: bool
+    ) -> list[TargetSummary]:
         """Complete the record. Returns every target's summary, in the order of a build from scratch."""
-        built = {outcome.planned.label: outcome for outcome in outcomes}
+        built: dict[tuple[str, ...], TargetOutcome] = {outcome.planned.label: outcome for outcome in outcomes}
         for label, outcome in built.items():
             definitions = {tuple(key): digest for key, digest in outcome.planned.definitions.items()}
             dependencies = [tuple(each) for each in outcome.planned.dependencies]
             self._bases[label] = _Basis(definitions, dependencies, outcome.paths)
         order = self._dependencies_first(labels)
-        summaries = []
+        summaries, whole = [], shows_all(len(order), as_json=as_json)
         for key in order:
             text = _text(key)
-            if fresh := built.get(Label(*key)):
+            if fresh := built.get(key):
                 stamps = {**fresh.planned.stamps, **(fresh.output_stamps or {})}
-                fields = None if fresh.output_stamps is None else vars(fresh.summary.as_cached())
-                self._record.targets[text] = (stamps, fields)
+                packed = None if fresh.output_stamps is None else fresh.summary.pack()
+                self._record.targets[text] = (stamps, packed)
                 summaries.append(fresh.summary)
             else:
-                self._record.targets[text] = self._earlier.targets[text]
-                summaries.append(TargetSummary(**(self._earlier.targets[text][1] or {})))
+                _, packed = self._record.targets[text] = self._earlier.targets[text]
+                summaries += [unpack(text, packed, whole=whole)] if packed else []
         bases = {key: tuple(self._bases[key]) for key in order}
         self._record.workspace = self._workspace.identity
         self._record.planning = marshal.dumps((self._workspace.outlines, bases))

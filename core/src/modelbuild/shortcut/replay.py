@@ -6,13 +6,14 @@ from modelbuild import summary
 from modelbuild.base.record import LAYOUT, CommandRecord, cache_dir
 
 
-def summaries(record: CommandRecord) -> list[summary.TargetSummary]:
-    return [summary.TargetSummary(**fields) for _, fields in record.targets.values() if fields]
-
-
 def replay(record: CommandRecord, arguments: list[str]) -> None:
     _sweep(os.path.join(cache_dir(arguments), LAYOUT, "scratch"))
-    summary.show(summaries(record), record.warnings, as_json="--json" in arguments)
+    as_json = "--json" in arguments
+    whole = summary.shows_all(len(record.targets), as_json=as_json)
+    targets = [
+        summary.unpack(label, packed, whole=whole) for label, (_, packed) in record.targets.items() if packed
+    ]
+    summary.show(targets, record.warnings, as_json=as_json)
 
 
 def _sweep(folder: str) -> None:

@@ -83,8 +83,9 @@ def _claim(folder: Path) -> None:
     if (folder / _MARK).exists():
         return
     is_used = any(path.is_file() and path.stat().st_size for path in folder.rglob("*"))
+    is_cache = is_ours(folder / "index.sqlite") or any(folder.glob("blobs/??/" + "[0-9a-f]" * 64))
     # The mark is looked for again, since another build may have filled the folder just now.
-    if is_used and not is_ours(folder / "index.sqlite") and not (folder / _MARK).exists():
+    if is_used and not is_cache and not (folder / _MARK).exists():
         raise UsageError(
             f"{folder} holds files, and is not a modelbuild cache",
             hint="name an empty or new folder in --cache-dir or MODELBUILD_CACHE_DIR",
