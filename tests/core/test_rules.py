@@ -93,7 +93,7 @@ def test_each_gets_what_it_names(built, stem, words):
 def test_a_rules_report_lists_its_outputs(built):
     report = json.loads(built.published()["joined.report.json"])
     assert (report["rule"], report["backend"], report["artifacts"][0]["path"]) == ("join", None, "all.toy")
-    assert set(report["sources"]) == {"a.toy", "data/c.toy"}
+    assert set(report["sources"]) == {"//:a", "data/c.toy"}
 
 
 def test_query_knows_rules_and_variants(built):

@@ -29,10 +29,11 @@ def test_it_sees_only_its_inputs_at_their_relative_paths(toy):
 
 def test_an_unchanged_output_stops_the_rebuild(toy):
     toy.write("train.py", "open('out.toy', 'w').write('trained')")
-    toy.targets({"t": command("python train.py", ["train.py"]), "m": {"source": ":t"}})
-    toy.build("//:m")
+    bundle = {"rule": "bundle", "contents": [":m"]}
+    toy.targets({"t": command("python train.py", ["train.py"]), "m": {"source": ":t"}, "z": bundle})
+    toy.build("//:z")
     toy.write("train.py", "open('out.toy', 'w').write('trained')  # A comment.")
-    build = toy.build("//:m")
+    build = toy.build("//:z")
     assert (build.ran, toy.text("m")) == (["rules.command"], "trained")
     assert "rebuilding //:t: train.py changed" in build.stderr
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from modelbuild.api.rules import Rule, RulePlan
     from modelbuild.api.sizes import parse_size, size_text
     from modelbuild.api.stages import Converter, Exporter, Importer, Inspector, Pass, Program, Runner, Stage
-    from modelbuild.base.terminal import print_json
+    from modelbuild.base.terminal import print_json, printable
     from modelbuild.client import build
     from modelbuild.workers.executor import LocalExecutor
 
@@ -37,7 +37,7 @@ __all__ = [
     "Outcome", "Output", "Pass", "Plan", "Program", "PythonFile", "Result", "Rule", "RulePlan", "Runner",
     "Secret", "Session", "Settings", "Stage", "StageRun", "Suggestion", "TargetResult", "Tree", "UsageError",
     "Variable", "Verdict", "build", "did_you_mean", "hookimpl", "option", "output_file", "parse_size",
-    "print_json", "size_text",
+    "print_json", "printable", "size_text",
 ]  # fmt: skip
 
 _MODULES = (

@@ -6,14 +6,23 @@ import sys
 _CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "32", "yellow": "33", "blue": "34"}
 # Names come from model files, and must not be able to drive the terminal.
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
+# These reorder the text around them, or are no characters at all.
+_CONTROLS |= {
+    code: f"\\u{code:x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A), 0xFFFE, 0xFFFF)
+}
 
 
 def is_terminal() -> bool:
     return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
 
 
+def printable(text: str) -> str:
+    """Control characters spelled out, but for tabs and newlines: fit for a terminal or XML."""
+    return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
+
+
 def paint(text: str, style: str = "") -> str:
-    text = text.translate(_CONTROLS)
+    text = printable(text)
     if style and is_terminal() and not os.environ.get("NO_COLOR"):
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m"
     return text

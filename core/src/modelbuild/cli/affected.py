@@ -28,7 +28,15 @@ def affected_by(words: Iterable[str], targets: Iterable[PlannedTarget], engine: 
 
 def input_files(target: PlannedTarget, engine: Engine) -> list[str]:
     """Its own, its dependencies', and the workspace's plugins that take part."""
-    snapshots = [*target.plan.snapshots, *_plugins(target, engine)] if target.plan else []
+    plans = [target.plan] if target.plan else []
+    seen = set(plans)
+    for plan in plans:
+        plans += set(plan.dependencies.values()) - seen
+        seen.update(plan.dependencies.values())
+    snapshots = [
+        *(each for plan in plans for node in plan.nodes for each in node.snapshots),
+        *_plugins(target, engine),
+    ]
     return sorted({path for each in snapshots for name, path in each.files.items() if name[-1:] != "/"})
 
 

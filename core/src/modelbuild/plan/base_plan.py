@@ -69,8 +69,8 @@ class BasePlan:
         self.own_nodes: list[StageNode] = []
         #: The targets whose outputs it takes.
         self.dependencies: dict[Label, BasePlan] = {}
-        #: The user's files that it rests on, those of its dependencies included.
-        self.snapshots: list[Snapshot] = []
+        #: For its report: the user's files and the other targets' outputs that it rests on.
+        self.sources: list[Snapshot | CollectNode] = []
         self.published: list[StageOutput] = []
         self.records: dict[str, Any] = {}
         self.warnings: list[str] = []
@@ -91,8 +91,14 @@ class BasePlan:
         self._add_stages()
         self.own_nodes = list(self.nodes)
         check_requirements((node.stage for node in self.nodes), self._registry.tools)
-        inherited = (snapshot for plan in self.dependencies.values() for snapshot in plan.snapshots)
-        self.snapshots = list(dict.fromkeys([*inherited, *(s for n in self.nodes for s in n.snapshots)]))
+        # A rule's output stands for all that led to it, or a comment in a script would change later reports.
+        models = [plan for plan in self.dependencies.values() if not (plan.target.rule or self.target.rule)]
+        own = (
+            each
+            for node in self.nodes
+            for each in ([node] if isinstance(node, CollectNode) else node.snapshots)
+        )
+        self.sources = list(dict.fromkeys([*(each for plan in models for each in plan.sources), *own]))
 
     @property
     def endings(self) -> dict[str, str]:

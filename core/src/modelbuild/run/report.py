@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from typing import Any
 from modelbuild.api.errors import BuildError
 from modelbuild.api.execution import Tree
 from modelbuild.api.notes import VERDICT_FIELD, Notes, RepairNote, Verdict
-from modelbuild.plan.base_plan import BasePlan
+from modelbuild.base.stamps import OUTPUT_FOLDER
+from modelbuild.plan.base_plan import BasePlan, CollectNode
 from modelbuild.plan.graph import StageNode, StageOutput
 from modelbuild.plan.target_plan import TargetPlan
 from modelbuild.run.results import Results
@@ -34,7 +35,7 @@ class Report:
     backend: str | None
     verdict: Verdict
     notes: Notes = field(default_factory=Notes)
-    #: The digest of each of the user's files.
+    #: The digest of each of the user's files, and of each output of a rule, that it rests on.
     sources: Mapping[str, str] = field(default_factory=dict)
     tools: Mapping[str, str] = field(default_factory=dict)
 
@@ -93,9 +94,20 @@ def gather(plan: BasePlan, settled: Results) -> Report:
         finished = all(node in results and not results[node].outcome.error for node in plan.own_nodes)
         verdict = _NO_CHECK if finished else NOT_BUILT
     merged = Notes([*dict.fromkeys(warnings)], [*dict.fromkeys(remarks)], [*dict.fromkeys(repairs)], records)
-    sources = {shown(each.named or each.root): tree_digest(each.tree) for each in plan.snapshots if each.tree}
     backend = plan.backend.name if isinstance(plan, TargetPlan) else None
-    return Report(plan.label, backend, verdict, merged, sources, dict(sorted(tools.items())))
+    return Report(
+        plan.label, backend, verdict, merged, dict(_sources(plan, settled)), dict(sorted(tools.items()))
+    )
+
+
+def _sources(plan: BasePlan, settled: Results) -> Iterator[tuple[str, str]]:
+    for source in plan.sources:
+        if not isinstance(source, CollectNode):
+            if source.tree:
+                yield plan.workspace.shown(source.named or source.root), tree_digest(source.tree)
+        elif source in settled.by_node:
+            name = f"{OUTPUT_FOLDER}/{source.stage.path}" if source.stage.path else source.stage.label
+            yield name, tree_digest(settled.content(StageOutput(source)))
 
 
 def with_real_paths(text: str, node: StageNode, shown: Shown) -> str:

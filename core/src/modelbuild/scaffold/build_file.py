@@ -76,7 +76,7 @@ def _target(session: BuildSession, name: str, path: Path, backend: str | None, *
     suggestions: dict[str, Suggestion] = {}
     for suggestion in sorted((each for offer in offers for each in offer), key=lambda s: not s.enabled):
         suggestions.setdefault(suggestion.key, suggestion)
-    preferred = suggestions.pop("backend", Suggestion("backend", "tflite")).value
+    preferred = suggestions.pop("backend", Suggestion("backend", "")).value
     text = _yaml({name: _source_and_backend(session, path, backend, preferred)})
     for each in suggestions.values():
         if each.enabled or is_first:

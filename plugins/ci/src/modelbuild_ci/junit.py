@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from modelbuild import BuildResult, TargetResult
-from modelbuild_ci.markup import printable
+from modelbuild import BuildResult, TargetResult, printable
 from modelbuild_ci.outcome import error_text, verdict_text
 
 MARKER = '<testsuites name="modelbuild"'

@@ -1,20 +1,17 @@
-"""Text that stays text in Markdown and XML, whatever a user or a model file put in it."""
+"""Text that stays text in Markdown, whatever a user or a model file put in it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
 
+from modelbuild import printable
+
 # An underscore within a word, and a dot or a colon that starts no link, mean nothing to Markdown.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=#]")
 # GitHub acts on these even after a backslash: mentions, references, links and emoji.
 _GITHUB = re.compile(r"@|#(?=\w)|:(?=//|[\w+-]+:)|(?<=www)\.", re.IGNORECASE)
 _WORD_JOINER = "&#8288;"
-
-
-def printable(text: str) -> str:
-    """Control characters, which XML cannot hold at all, are written out as Python would."""
-    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
 
 
 def markdown_text(text: str) -> str:

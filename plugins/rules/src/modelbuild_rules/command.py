@@ -45,22 +45,25 @@ class Command(Rule):
     def plan(self, plan: RulePlan) -> None:
         files = list(dict.fromkeys((*self.inputs, *self.files)))
         outputs = tuple(dict.fromkeys(_output(written, plan, files) for written in self.outputs))
-        inputs: dict[str, Output | File] = {}
-        places = []
-        for number, file in enumerate(files):
+        located = {text: _located(text, plan, files) for text in _LOCATION.findall(self.run)}
+        placed: dict[Output | File, str] = {}
+        for file in files:
             artifacts = plan.artifacts(file)
-            inputs[str(number)] = artifacts or file
-            places.append("." if artifacts else plan.place(file))
-        script = _LOCATION.sub(lambda found: _location(found[1], plan, files), self.run)
-        made = plan.add(Run(script, plan.package, tuple(places), outputs, self.env, self.tools), **inputs)
+            placed[artifacts or file] = "." if artifacts else plan.place(file)
+        # Each is among those already, unless its backend does not promise its artifact's name.
+        placed |= {file: plan.place(file) for file in located.values()}
+        script = _LOCATION.sub(lambda found: shlex.quote(_seen_as(located[found[1]], plan)), self.run)
+        stage = Run(script, plan.package, tuple(placed.values()), outputs, self.env, self.tools)
+        made = plan.add(stage, **{str(number): content for number, content in enumerate(placed)})
         for output in outputs:
             plan.publish(made.select(output), f"/{output}")
 
 
-def _from_package(path: str, plan: RulePlan) -> str:
-    """The same place, as seen from the target's folder. `path` may start with `..`."""
-    anchor = "/_" * (path.count("..") + 1)
-    return posixpath.relpath(f"{anchor}/{path}", f"{anchor}/{plan.package}")
+def _seen_as(file: File, plan: RulePlan) -> str:
+    """Its path from the folder that the command runs in. It may lie above the workspace's root."""
+    place = plan.place(file)
+    root = "/workspace" * (place.count("..") + 1)
+    return posixpath.relpath(f"{root}/{place}", f"{root}/{plan.package}")
 
 
 def _output(written: str, plan: RulePlan, files: list[File]) -> str:
@@ -68,17 +71,17 @@ def _output(written: str, plan: RulePlan, files: list[File]) -> str:
     if not is_inside(path):
         hint = "give a path inside the folder that the command runs in"
         raise UsageError(f"the output `{written}` is outside the scratch folder", hint=hint, key="outputs")
-    if any(f"{_from_package(plan.place(file), plan)}/".startswith(f"{path}/") for file in files):
+    if any(f"{_seen_as(file, plan)}/".startswith(f"{path}/") for file in files):
         hint = "write the output under another name"
         raise UsageError(f"the output `{written}` is or holds an input", hint=hint, key="outputs")
     return path
 
 
-def _location(text: str, plan: RulePlan, files: list[File]) -> str:
+def _located(text: str, plan: RulePlan, files: list[File]) -> File:
     file = plan.file(text)
     if file not in files:
         raise UsageError(f"`$(location {text})` is not an input", hint="add it to `inputs`", key="run")
-    return shlex.quote(_from_package(plan.place(file), plan))
+    return file
 
 
 @dataclass(frozen=True)
