@@ -40,7 +40,8 @@ def test_tfmots_wrappers_give_tfmots_answers(imported):
     folder = FIXTURES / "tfmot-0.8.1"
     for name in ("aware.h5", "aware.keras", "four_bits.h5", "pruned.h5", "pruned.keras"):
         result = imported(folder / name)
-        assert_answers(result, **np.load(folder / f"{name}.npz"))
+        assert_answers(result, **(answer := np.load(folder / f"{name}.npz")))
+        assert answer["y"].std(axis=0).max() > 0.003
         assert "tfmot_wrappers" in result.interface.repairs
         assert ("FakeQuantWithMinMaxVars" in result.ops) != name.startswith("pruned")
         assert not result.interface.state
@@ -74,6 +75,8 @@ def test_a_vocabulary_that_hdf5_lacks_comes_from_a_file(saved, imported, refused
     (words := tmp_path / "words.txt").write_text("\r\n".join(vectorize.get_vocabulary()), "utf-8-sig")
     x = np.array([["The café ran".encode()]], object)
     assert_answers(imported(path, vocabularies={"words": File(words)}), x, vectorize([["The café ran"]]))
+    words.write_text("the\ncat\n")
+    assert "2 lines" in refused("missing_vocabulary", path, vocabularies={"words": File(words)}).message
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from modelbuild import BuildError, File
-from modelbuild_formats import decode_text, listed
+from modelbuild_formats import counted, decode_text, listed
 from modelbuild_tf.sources.keras.file import Entry, KerasFile, name_of
 from modelbuild_tf.sources.selection import require_known
 
@@ -31,15 +31,22 @@ def supply(file: KerasFile, given: Mapping[str, File]) -> None:
 
 
 def _read(words: File, lookup: Entry) -> list[str] | list[int]:
-    lines = decode_text(words.path.read_bytes()).removesuffix("\n").split("\n")
-    if lookup["class_name"] != "IntegerLookup":
-        return lines
+    lines = decode_text(words.path.read_bytes()).rstrip("\n").split("\n")
+    # One line too many or too few would shift every index after it.
+    if (size := lookup["config"].get("vocabulary_size")) and size != len(lines):
+        raise _refusal(
+            words, lookup, f"it has {counted(len(lines), 'line')}, and the layer has {size:,} entries"
+        )
     try:
-        return [int(line) for line in lines]
+        return [int(line) for line in lines] if lookup["class_name"] == "IntegerLookup" else lines
     except ValueError as error:
-        raise BuildError(
-            f"{words.path} is not the vocabulary of an IntegerLookup: {error}",
-            hint="write one integer to a line",
-            code="missing_vocabulary",
-            key=f"source.vocabularies.{name_of(lookup)}",
-        ) from error
+        raise _refusal(words, lookup, str(error)) from error
+
+
+def _refusal(words: File, lookup: Entry, reason: str) -> BuildError:
+    return BuildError(
+        f"{words.path} is not the vocabulary of `{name_of(lookup)}`: {reason}",
+        hint="write all of the layer's `get_vocabulary()`, one entry to a line, even an empty one",
+        code="missing_vocabulary",
+        key=f"source.vocabularies.{name_of(lookup)}",
+    )
