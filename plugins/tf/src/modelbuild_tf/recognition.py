@@ -25,7 +25,7 @@ _BINARY_GRAPH = re.compile(
 _TEXT_GRAPH = re.compile(r"(?:\s|#[^\n]*\n)*+(node|library|versions)\s*:?\s*[{<\[]")
 # What `to_json` gives, perhaps quoted once more by `json.dump`. Early versions ordered the keys at random.
 _ARCHITECTURE = re.compile(
-    r'\s*"?\{\s*\\?"(?=module|class_name|config|build_config|keras_version|backend)'
+    r'\s*"?\{\s*\\?"(?=module|class_name|\w*config|registered_name|keras_version|backend)'
     r'(?=.*"layers|.*"Sequential|.*"registered_name)',
     re.DOTALL,
 )
