@@ -8,6 +8,7 @@ answer by over a thousandth, on inputs that are drawn apart from the check's.
 import argparse
 import collections
 import contextlib
+import functools
 import json
 import os
 import shutil
@@ -15,8 +16,10 @@ import subprocess
 import sys
 import tempfile
 import zlib
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -55,7 +58,6 @@ PLACES = {
     "float": ("in a float model",),
     "dynamic": ("before the quantizer", "after the quantizer"),
     "int8": ("before the quantizer", "after the quantizer", "inside the quantizer"),
-    "float16": (),
 }
 
 
@@ -116,25 +118,32 @@ def other_calls(interface: Interface, folder: Path) -> list[Call]:
     return calls
 
 
-def answers(folder: Path, calls: list[Call]) -> list[np.ndarray]:
-    results = run_calls(folder / "model.tflite", Interface.read(folder), calls)
-    return [np.asarray(tensor, np.float64) for call in results for tensor in call.tensors.values()]
+def answers(model: Path, sound: Path, folder: Path) -> Iterator[np.ndarray]:
+    interface = Interface.read(sound)
+    results = run_calls(model / "model.tflite", interface, other_calls(interface, folder))
+    return (np.asarray(tensor, np.float64) for call in results for tensor in call.tensors.values())
 
 
-def changes_an_answer(sound: Path, damaged: Path, calls: list[Call]) -> bool:
-    pairs = zip(answers(sound, calls), answers(damaged, calls), strict=True)
+@functools.lru_cache(2)
+def sound_answers(sound: Path, folder: Path) -> list[np.ndarray]:
+    return list(answers(sound, sound, folder))
+
+
+def changes_an_answer(sound: Path, damaged: Path, folder: Path) -> bool:
+    pairs = zip(sound_answers(sound, folder), answers(damaged, sound, folder), strict=True)
     return any(
         old.shape != new.shape or not np.allclose(old, new, 0, 1e-3 * np.abs(old).max(initial=0), True)
         for old, new in pairs
     )
 
 
-def outcomes(kept: Path, folder: Path, places: tuple[str, ...], index: int, seed: int) -> dict[str, str]:
+def outcomes(
+    kept: Path, folder: Path, places: tuple[str, ...], index: int, seed: int, sound_run: Path
+) -> dict[str, str]:
     """What becomes of one kind of damage in each place."""
     found = {}
     with tempfile.TemporaryDirectory() as temporary:
         scratch, given = Path(temporary), {name: kept / name for name in ("samples", "reference")}
-        sound_run = run(Run(), scratch, model=kept / "last", **given) if places[1:] else None
         for place in places:
             sound = kept / ("first" if place.startswith("before") else "last")
             generator = np.random.default_rng([seed, index, zlib.crc32(folder.name.encode())])
@@ -144,7 +153,7 @@ def outcomes(kept: Path, folder: Path, places: tuple[str, ...], index: int, seed
             (damaged / "model.tflite").unlink()
             flatbuffer.save(model, damaged / "model.tflite")
             try:
-                counts = changes_an_answer(sound, damaged, other_calls(Interface.read(sound), folder))
+                counts = changes_an_answer(sound, damaged, folder)
             except (RuntimeError, ValueError):
                 found[place] = "does not run"
                 continue
@@ -181,19 +190,27 @@ def main() -> None:
 
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     worker = None
-    for target in sound:
+    for target in sorted(sound, key=lambda target: target["size"]):
         name, kind = target["label"].removeprefix("//").split(":")
+        if kind not in PLACES:
+            continue
         kept = arguments.folder / "build-out" / name / f"{kind}.kept"
-        for index, seed in np.ndindex(len(MUTATIONS) * bool(PLACES[kind]), arguments.seeds):
-            worker = worker or ProcessPoolExecutor(1)
+        given = {name: kept / name for name in ("samples", "reference")}
+        sound_run = run(Run(), arguments.folder, model=kept / "last", **given)
+        for index, seed in np.ndindex(len(MUTATIONS), arguments.seeds):
+            worker = worker or ProcessPoolExecutor(1, get_context("spawn"))
             try:
-                found = worker.submit(outcomes, kept, models[name][0], PLACES[kind], index, seed).result()
+                found = worker.submit(
+                    outcomes, kept, models[name][0], PLACES[kind], index, seed, sound_run
+                ).result()
             except BrokenProcessPool:
                 found, worker = {PLACES[kind][0]: "does not run"}, None
             for place, outcome in found.items():
                 counts[place][outcome] += 1
                 if outcome == "missed":
                     print(f"missed {place}: {MUTATIONS[index].__name__} in {target['label']}", flush=True)
+        shutil.rmtree(sound_run)
+        print(target["label"], {place: dict(tally) for place, tally in counts.items()}, file=sys.stderr)
     for place, tally in counts.items():
         total = tally["caught"] + tally["missed"]
         rest = f"{tally['changes nothing']} more change nothing, and {tally['does not run']} do not run"

@@ -17,7 +17,7 @@ from modelbuild_formats import InputLandmarks, Landmarks, Signature, Tensor, lis
 Span = tuple[float, float]
 
 #: Pixels, a faint signal, 16-bit audio, and what lies between and below.
-_MAGNITUDES = ((0, 255), (-1e-3, 1e-3), (-3e4, 3e4), (-30, 30), (-1000, 0))
+_MAGNITUDES = ((0, 255), (-1e-3, 1e-3), (-3e4, 3e4), (-30, 30), (-1000, 0), (-5, 5))
 _INTEGER_MAGNITUDES = ((-100, 100), (0, 1000))
 #: For a lone integer that sets a size or a number of turns.
 _COUNTS = ((10, 40), (130, 300))
