@@ -1,5 +1,6 @@
 """Stages run in this process, for benchmarks that need thousands of checks. A build forks for each stage."""
 
+import contextlib
 import json
 import tempfile
 from pathlib import Path
@@ -13,7 +14,8 @@ from modelbuild_check.subject import Subject
 def run(stage: Stage, scratch: Path, **inputs: Path) -> Path:
     """The stage's output, in a new folder under `scratch`."""
     output = Path(tempfile.mkdtemp(dir=scratch))
-    stage.run(Context(inputs, output))
+    with contextlib.chdir(scratch):  # A stage may leave files in its current folder.
+        stage.run(Context(inputs, output))
     return output
 
 

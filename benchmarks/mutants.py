@@ -175,7 +175,9 @@ def outcomes(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="for the workspace, which later runs reuse")
+    parser.add_argument(
+        "folder", type=lambda text: Path(text).resolve(), help="for the workspace, which later runs reuse"
+    )
     parser.add_argument("models", nargs="*", help="default: all")
     parser.add_argument("--seeds", type=int, default=1, help="mutants of each kind for each model")
     arguments = parser.parse_args()

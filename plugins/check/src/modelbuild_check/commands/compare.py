@@ -18,6 +18,7 @@ from modelbuild import (
     UsageError,
     output_file,
     print_json,
+    printable,
 )
 from modelbuild_check.commands.baseline import HEADER as BASELINE_HEADER
 from modelbuild_check.commands.baseline import Change, Growth, Limits, fraction
@@ -25,7 +26,7 @@ from modelbuild_check.commands.markup import POLICY
 from modelbuild_check.commands.rows import FIGURES, HEADER, Row
 from modelbuild_check.commands.saving import write_file
 from modelbuild_check.commands.targets import StandIns
-from modelbuild_check.commands.terminal import print_table, printable
+from modelbuild_check.commands.terminal import print_table
 from modelbuild_check.planning import check_settings, has_interface, plan_samples
 from modelbuild_check.settings import Check
 from modelbuild_check.stages import NumPyStage

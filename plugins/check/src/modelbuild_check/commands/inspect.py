@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from modelbuild import Command, Output, Plan, Session, print_json, size_text
+from modelbuild import Command, Output, Plan, Session, print_json, printable, size_text
 from modelbuild_check.commands.targets import build_one, failure_json, is_label
-from modelbuild_check.commands.terminal import print_table, printable
+from modelbuild_check.commands.terminal import print_table
 from modelbuild_check.sizes import bytes_on_disk
 from modelbuild_formats import counted, shape_text
 

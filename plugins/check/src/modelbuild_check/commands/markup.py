@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
-from modelbuild_check.commands.terminal import printable
+from modelbuild import printable
 
 #: Lets a page load and run nothing. It also marks a file as a page that may be written over.
 POLICY = "default-src 'none'; style-src 'unsafe-inline'"

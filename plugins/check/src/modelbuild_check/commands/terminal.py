@@ -6,6 +6,8 @@ import os
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
+from modelbuild import printable
+
 _INDENT = 2
 #: A pipe has no width to fit, and its reader wants one row on each line.
 _PIPE_WIDTH = 10_000
@@ -45,8 +47,3 @@ def print_table(
     with console.capture() as drawn:
         console.print(Padding(table, (0, 0, 0, _INDENT if title else 0), expand=False))
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
-
-
-def printable(text: str) -> str:
-    """The text with control characters spelled out, so that it cannot steer the terminal."""
-    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)

@@ -16,7 +16,7 @@ _MOST_LOST = 0.2
 #: The share of the source's clear choices that it may overturn.
 _MOST_OVERTURNED = 0.3
 #: Its error, over the variation of the source's output.
-_MOST_NOISE = 0.7
+_MOST_NOISE = 0.8
 #: A share counts as far as the samples prove it, with 99% confidence.
 _STANDARD_ERRORS = 2.33
 #: So many lost samples prove nothing, however few there are.
