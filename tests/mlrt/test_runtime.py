@@ -143,6 +143,30 @@ def test_a_written_table_is_state_too(model):
     assert visit(1, 2) == [10, 0]
 
 
+def test_a_dense_table_keeps_its_entries_and_takes_more(tmp_path):
+    table = tf.lookup.experimental.DenseHashTable(tf.string, tf.float32, [-1.0, -1.0], "<none>", "<gone>", 64)
+    table.insert(list("abcde"), [[n, 2 * n] for n in range(5)])
+    table.remove(tf.constant(["b"]))
+    words = tf.TensorSpec([None], tf.string)
+
+    @traced(words)
+    def learn(x):
+        table.insert(x, tf.ones([tf.size(x), 2]))
+        return {"size": table.size()}
+
+    signatures = {"learn": learn, "find": traced(words)(lambda x: {"y": table.lookup(x)})}
+    model = modelbuild_mlrt.load(compiled(imported(tmp_path, signatures, table=table)))
+
+    def find():
+        return model.signatures["find"](x=list("abez"))["y"][:, 1].tolist()
+
+    assert find() == [0, -1, 8, -1]
+    assert model.signatures["learn"](x=list("uvwxyz"))["size"] == 10
+    assert find() == [0, -1, 8, 1]
+    model.reset()
+    assert find() == [0, -1, 8, -1]
+
+
 def test_unloading_frees_all_that_loading_took(source):
     class Heap(ctypes.Structure):
         _fields_ = [(name, ctypes.c_size_t) for name in ("a", "b", "c", "d", "e", "f", "g", "used", "i", "j")]

@@ -60,7 +60,11 @@ _BUILT_IN = {"Relu": (0,), "Relu6": (0, 6)}
 
 
 def flows(program: Program) -> dict[str, Flow]:
-    keys = {fill.inputs[0].node: fill.inputs[1].node for fill in program.initializers}
+    keys = {
+        fill.inputs[0].node: fill.inputs[1].node
+        for fill in program.initializers
+        if fill.inputs[1].node.op == "Const"
+    }
     return {signature.entry.name: _flow(signature.graph, keys) for signature in program.signatures}
 
 

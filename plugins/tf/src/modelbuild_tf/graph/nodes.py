@@ -117,7 +117,8 @@ class Node:
     @property
     def is_shareable(self) -> bool:
         """Constants, variables and tables may sit in several graphs at once."""
-        return not self.inputs and not self.after and not self.bodies and self.op != "Placeholder"
+        has_inputs = bool(self.inputs) and self.op != "MutableDenseHashTableV2"
+        return not has_inputs and not self.after and not self.bodies and self.op != "Placeholder"
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.name}>"

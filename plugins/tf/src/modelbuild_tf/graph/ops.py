@@ -16,7 +16,7 @@ V1_CONTROL_FLOW = {"Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCon
 
 REFERENCE_VARIABLES = {"Variable", "VariableV2"}
 VARIABLES = {"VarHandleOp", *REFERENCE_VARIABLES}
-TABLES = {"HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2"}
+TABLES = {"HashTableV2", "MutableHashTableV2", "MutableHashTableOfTensorsV2", "MutableDenseHashTableV2"}
 VARIABLE_READS = {
     "ReadVariableOp",
     "ResourceGather",

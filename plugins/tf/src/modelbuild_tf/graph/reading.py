@@ -74,7 +74,8 @@ class GraphReader:
                 raise _malformed(f"it refers to a node `{name}` that it does not have")
             if name not in nodes:
                 nodes[name] = self._node(node_defs[name], function)
-                pending.append(name)
+                if not (nodes[name].op in TABLES and nodes[name].inputs):  # A table met before is linked.
+                    pending.append(name)
             return nodes[name]
 
         def value_named(name: str) -> Value:

@@ -13,7 +13,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from modelbuild import BuildError
-from modelbuild_tf.graph import Node, constant
+from modelbuild_tf.graph import Node, Value, constant
 from modelbuild_tf.graph.ops import TABLES, through_identities
 from modelbuild_tf.lowering.freezing import freeze_reads, written_variables
 from modelbuild_tf.program import Program
@@ -102,7 +102,9 @@ def _special_dtype(variable: Node) -> tf.DType | None:
 
 
 def _fill_table(table: Node, keys: NDArray[Any], values: NDArray[Any], index: int) -> Node:
-    order = np.argsort(keys)
+    # A dense table gives and takes its buckets, whose order matters. Others have no order of their own.
+    is_dense = table.op == "MutableDenseHashTableV2"
+    order = slice(None) if is_dense else np.argsort(keys)
     dtypes = [tf.as_dtype(table.attrs[name].type) for name in ("key_dtype", "value_dtype")]
     parts = [
         constant(f"table_{index}/{name}", array[order], dtype)
@@ -112,5 +114,18 @@ def _fill_table(table: Node, keys: NDArray[Any], values: NDArray[Any], index: in
     digest = hashlib.sha256(b"".join(part.attrs["value"].SerializeToString() for part in parts)).hexdigest()
     table.name = f"table_{index}"
     table.set(shared_name=f"{table.name}_{digest[:16]}", container="", use_node_name_sharing=False)
-    inputs = [table.output, *(part.output for part in parts)]
+    inputs = [table.output, *(_as_buckets(part) if is_dense else part.output for part in parts)]
     return Node.make(f"{table.name}/fill", "LookupTableImportV2", inputs, Tin=dtypes[0], Tout=dtypes[1])
+
+
+def _as_buckets(saved: Node) -> Value:
+    """The table writes to the very tensor that it is given, whose rank shape inference must not see."""
+    dtype = saved.output.dtype
+    hidden = Node.make(
+        f"{saved.name}/any_rank",
+        "PlaceholderWithDefault",
+        [saved.output],
+        dtype=dtype,
+        shape=tf.TensorShape(None),
+    )
+    return Node.make(f"{saved.name}/copy", "DeepCopy", [hidden.output], T=dtype).output
