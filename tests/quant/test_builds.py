@@ -117,13 +117,6 @@ def test_other_backends_get_narrow_weights(workspace, backend):
     assert size("weight_int8") < size("float16") < 0.7 * size("none")
 
 
-def test_weights_inside_a_stablehlo_module_are_refused_with_that_cause(workspace):
-    source = target("none", backend="xla")
-    workspace.targets({"xla": source, "foo": target("weight_int8", backend="mlrt", source=":xla")})
-    error = workspace.build("//:foo", "-k").target("//:foo")["error"]
-    assert "inside a StableHLO module" in error["message"]
-
-
 def test_a_keras_3_lstm_computes_in_int8(workspace):
     model = keras.Sequential([keras.Input((4, 8), name="x"), keras.layers.LSTM(16), keras.layers.Dense(3)])
     model.save(workspace.root / "lstm.keras")

@@ -11,7 +11,7 @@ from modelbuild_quant import stages
 from modelbuild_quant.quantizer import unsupported
 from modelbuild_quant.scheme import ACTIVATION_TYPES, MICRO_MODES, MODES, REFINED_MODES
 from modelbuild_quant.settings import Quantization, calibration_missing
-from modelbuild_tflite import planned_export
+from modelbuild_tflite import export_inputs, planned_export
 
 
 def plan_flatbuffer(plan: Plan, settings: Quantization) -> None:
@@ -104,4 +104,4 @@ def _plan_search(plan: Plan, settings: Quantization, on_micro: bool) -> None:
         limits=check.limits(),
         export=planned_export(plan),
     )
-    plan.then(search, tuning=tuning, reference=reference, **inputs)
+    plan.then(search, tuning=tuning, reference=reference, **inputs, **export_inputs(plan))

@@ -154,7 +154,7 @@ class Trials:
     def _footprint(self, variant: Variant) -> Footprint:
         if self.export is None:
             return Footprint(len(flatbuffer.to_bytes(variant.model)), None)
-        return footprint(variant.model, variant.interface, self.export)
+        return footprint(variant.model, variant.interface, self.export, self.context.inputs)
 
     def _judge(self, variant: Variant, exported: Footprint) -> Judgement:
         samples, reference = self.context.inputs["tuning"], self.context.inputs["reference"]

@@ -16,6 +16,7 @@ from modelbuild_quant.lite.losses import layer_losses
 from modelbuild_quant.lite.ranges import Calibration, Ranges
 from modelbuild_quant.outcome import Step, report
 from modelbuild_quant.scheme import ACTIVATION_TYPES, Scheme
+from modelbuild_tflite import TfliteDetails
 from modelbuild_tflite.toolkit import Model, flatbuffer, write_model
 
 
@@ -58,6 +59,9 @@ class Variant:
     @cached_property
     def interface(self) -> Interface:
         described, label = flatbuffer.describe(self.model, self.source.interface), self.scheme.label
+        if self.scheme.require_integer:
+            details = dataclasses.replace(described.details_as(TfliteDetails), integer_only=True)
+            described = described.with_details(details)
         return dataclasses.replace(described, quantization=None if label == "none" else label)
 
     @cached_property
