@@ -69,7 +69,7 @@ def classifier(model: str, folder: Path) -> Task:
         "labels": str(data() / "imagenet/labels.txt"),
     }
     samples = {"calibration": str(data() / "imagenet/calibration")}
-    modes = {"int8": {"require_integer": True, **samples}, "weight_int4": samples}
+    modes: dict[str, dict[str, Any]] = {"int8": {"require_integer": True, **samples}, "weight_int4": samples}
     return Task(keys, modes, *images("test"))
 
 

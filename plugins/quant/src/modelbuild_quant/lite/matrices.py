@@ -94,7 +94,7 @@ class Geometry:
             return values.reshape(1, -1, 1, self.channels, 1, 1)
         padding = self.padding(*values.shape[1:3])
         padded = np.pad(values, padding, constant_values=zero) if any(map(any, padding)) else values
-        windows = np.lib.stride_tricks.sliding_window_view(padded, self.reach, (1, 2))  # type: ignore[call-overload]
+        windows = np.lib.stride_tricks.sliding_window_view(padded, self.reach, (1, 2))
         (down, across), (rows, columns) = self.strides, self.dilations
         return np.asarray(windows[:, ::down, ::across, :, ::rows, ::columns])
 

@@ -42,7 +42,7 @@ def layer_effects(
 
     if len(splicer.keys) <= most_runs:
         return {key: effect([key]) for key in splicer.keys}
-    effects = {}
+    effects: dict[str, float] = {}
     for size, keys in _halved(splicer.keys, effect, most_runs):
         shares = [own_errors.get(key, 0) + 1e-9 for key in keys]
         effects |= {key: size * share / math.hypot(*shares) for key, share in zip(keys, shares, strict=True)}
@@ -114,7 +114,7 @@ class _Splicer:
 
     def _wrapped(self, original: Any, twin: Any) -> list[Any]:
         """The quantized op, between conversions from and to the float op's tensors."""
-        before, after = list(map(self._moved_op, self._expansions(twin))), []
+        before, after = list(map(self._moved_op, self._expansions(twin))), list[Any]()
         op = self._moved_op(twin)
         for expansion in before:  # Layers that share weights may be tried together.
             (shared,), expansion.outputs = expansion.outputs, [self._new_like(expansion.outputs[0])]

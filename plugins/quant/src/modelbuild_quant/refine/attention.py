@@ -18,9 +18,9 @@ def _propose(variant: Variant, bench: Bench) -> Proposal | None:
     if all(layer.op != "BATCH_MATMUL" for layer in variant.source.layers.values()):
         return None
     draft = spare_regions(variant, ("SOFTMAX", "GELU"), _REASON)
-    return draft and Proposal(
-        bench.maker.make(variant.scheme, draft), draft.spared.keys() - variant.draft.spared
-    )
+    if draft is None:
+        return None
+    return Proposal(bench.maker.make(variant.scheme, draft), draft.spared.keys() - variant.draft.spared)
 
 
 SPARE_ATTENTION = Refinement("spare_attention", ("int8",), _propose, leaves=0.85)

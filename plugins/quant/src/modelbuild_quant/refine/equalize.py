@@ -44,7 +44,7 @@ def _propose(variant: Variant, bench: Bench) -> Proposal | None:
     ]
     seen = channel_bounds(flow, [index for group in groups for index in group.tensors], bench.samples.fitting)
     ranges: Ranges = {}
-    layers = []
+    layers: list[str] = []
     for group in groups:
         bounds = _bounds(flow, group, seen)
         if bounds and (factors := _factors(flow, group, bounds, group in weightings)) is not None:

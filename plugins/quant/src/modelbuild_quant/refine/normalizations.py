@@ -15,9 +15,9 @@ _REASON = "part of a normalization or of what it reads, whose range is too wide 
 
 def _propose(variant: Variant, bench: Bench) -> Proposal | None:
     draft = spare_regions(variant, ("RSQRT", "SQRT"), _REASON)
-    return draft and Proposal(
-        bench.maker.make(variant.scheme, draft), draft.spared.keys() - variant.draft.spared
-    )
+    if draft is None:
+        return None
+    return Proposal(bench.maker.make(variant.scheme, draft), draft.spared.keys() - variant.draft.spared)
 
 
 SPARE_NORMALIZATIONS = Refinement("spare_normalizations", ("int8",), _propose, leaves=0.8)

@@ -112,4 +112,4 @@ def _multiply(flow: Dataflow, index: int, factors: Array, readers: list[Any]) ->
     return product
 
 
-SMOOTH_OUTLIERS = Refinement("smooth_outliers", ("int8", "dynamic", "weight_int4"), _propose, leaves=0.85)
+SMOOTH_OUTLIERS = Refinement("smooth_outliers", ("int8", "dynamic"), _propose, leaves=0.85)
