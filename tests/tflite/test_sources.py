@@ -38,10 +38,16 @@ def empty_table():
     return graph.content(graph.op("HASHTABLE_FIND", inputs, graph.tensor("ids", (2,), "int64")))
 
 
-def mismatched_shapes(batch=1):
+def mismatched_shapes():
     graph = Graph()
-    inputs = [graph.input("x", (batch, 4)), graph.constant("bias", normal(3))]
+    inputs = [graph.input("x", (1, 4)), graph.constant("bias", normal(3))]
     return graph.content(graph.op("ADD", inputs, graph.tensor("y", (1, 4)), schema.AddOptionsT()))
+
+
+def on_any_batch(op, operand, result_shape):
+    graph = Graph()
+    inputs = [graph.input("x", (None, 4)), graph.constant("operand", np.array(operand, np.int32))]
+    return graph.content(graph.op(op, inputs, graph.tensor("y", result_shape)))
 
 
 def without_ops():
@@ -89,7 +95,8 @@ def project(tmp_path_factory):
         "unassigned": unassigned_variable(),
         "empty_table": empty_table(),
         "mismatched": mismatched_shapes(),
-        "mismatched_batch": mismatched_shapes(batch=None),
+        "mismatched_batch": on_any_batch("TRANSPOSE", [2, 1, 0], (4, None)),
+        "seven_rows": on_any_batch("RESHAPE", [28], (28,)),
         "without_ops": without_ops(),
         "places": positive_places(),
         "truncated": dense(WEIGHTS)[:-7],
@@ -98,6 +105,7 @@ def project(tmp_path_factory):
     }
     targets = {name: {"source": workspace.write(f"{name}.bin", content)} for name, content in files.items()}
     targets["recent"]["options"] = targets["wasteful"]["options"] = {"min_runtime": "2.14"}
+    targets["seven_rows"]["check"] = False
     targets["relabelled"] = {"source": ":dense", "options": {"metadata": {"stage": "second"}}}
     targets["unnamed"] = {"source": "dense.bin", "repairs": {"missing_signature": False}}
     workspace.targets(targets, defaults={"backend": "tflite"})
@@ -146,6 +154,11 @@ def test_an_empty_output_is_read_with_the_others(project, build):
     assert (outputs["places"].shape, outputs["negated"].tolist()) == ((0, 1), [1, 2, 3])
 
 
+def test_a_model_that_takes_only_one_odd_batch_builds_with_a_warning(build):
+    target = build.target(":seven_rows")
+    assert (target["error"], "for a batch of 1" in str(target["warnings"])) == (None, True)
+
+
 def test_indices_are_drawn_from_the_rows_of_their_table(build):
     assert verdict(build, "embedding") == "passed"
     assert build.report(":embedding")["inputs"][0]["bounds"] == [0, 2]
@@ -164,7 +177,7 @@ def test_equal_constants_are_stored_once_and_unused_parts_go(build):
         ("unassigned", "unassigned_variable", "`kernel`"),
         ("empty_table", "empty_table", "`vocabulary`"),
         ("mismatched", "invalid_model", "(ADD) failed to prepare"),
-        ("mismatched_batch", "invalid_model", "(ADD) failed to prepare"),
+        ("mismatched_batch", "invalid_model", "(TRANSPOSE) failed to prepare"),
         ("without_ops", "empty_model", "has no ops"),
         ("truncated", "damaged_model", "truncated.bin is a damaged or truncated"),
         ("recent", "runtime_too_old", "FULLY_CONNECTED version 12 needs 2.17"),

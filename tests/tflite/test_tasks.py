@@ -90,6 +90,7 @@ def project(tmp_path_factory):
     classify = trace(lambda image: {"scores": tf.nn.softmax(4 * channel_means(image))}, image=IMAGE)
     save(workspace, "classifier", {"serve": classify, "serving_default": classify})
     save(workspace, "means", trace(lambda image: {"means": channel_means(image)}, image=IMAGE))
+    save(workspace, "grey", trace(lambda image: {"mean": channel_means(image)}, image=[None, 8, 8, 1]))
     save(workspace, "segmenter", trace(lambda image: {"logits": 4 * image}, image=IMAGE))
     save(workspace, "detector", trace(detect, image=[1, 8, 8, 3]))
     save(workspace, "pitch", trace(pitch, wave=[None, 800]))
@@ -107,6 +108,7 @@ def project(tmp_path_factory):
         "uint8": target("classifier", "image_classifier", quantization=integers("uint8")),
         "pixels": target("means", "image_embedder", quantization=integers({"inputs": "uint8"})),
         "embedder": target("means", "image_embedder", preprocessing=by_channel),
+        "grey": target("grey", "image_embedder"),
         "segmenter": target("segmenter", "image_segmenter"),
         "detector": target("detector", "object_detector"),
         "audio": target("pitch", "audio_classifier", preprocessing={"sample_rate": 8000}, labels="two.txt"),
@@ -145,6 +147,7 @@ def seen(project, build, installed_apart):
         "pixels": ("image_embedder", ["dim.png"]),
         "bgr_uint8": ("image_embedder", ["dim.png"]),
         "embedder": ("image_embedder", ["red.png"]),
+        "grey": ("image_embedder", ["dim.png"]),
         "segmenter": ("image_segmenter", ["halves.png"]),
         "detector": ("object_detector", ["green.png"]),
         "audio": ("audio_classifier", ["low.npz", "high.npz"]),
@@ -166,6 +169,11 @@ def test_a_classifier_names_the_right_classes(seen, name):
 def test_pixels_are_normalized_as_preprocessing_says(seen):
     np.testing.assert_allclose(seen["embedder"], [[95, 5, 2]], rtol=1e-4)
     np.testing.assert_allclose(seen["bgr_uint8"], [[20 / 200, 40 / 250, 80 / 300]], atol=0.005)
+
+
+def test_a_grey_model_takes_rgb_images(project, seen):
+    grey = Image.open(project.root / "dim.png").convert("L").getpixel((0, 0))
+    np.testing.assert_allclose(seen["grey"], [[grey / 255]], atol=0.5 / 255)
 
 
 def test_a_uint8_input_takes_pixels_whatever_the_calibration_saw(seen):

@@ -89,7 +89,8 @@ def _pixels(value: NDArray[Any], folded: FoldedPreprocessing) -> NDArray[Any]:
     if value.dtype.kind != "f":
         return value
     pixels: NDArray[Any] = value * folded.folded_std + folded.folded_mean
-    return pixels[..., ::-1] if folded.folded_bgr else pixels
+    rgb = pixels[..., ::-1] if folded.folded_bgr else pixels
+    return rgb.repeat(3, -1) if len(folded.folded_mean) == 1 else rgb
 
 
 def stored(value: NDArray[Any], port: Tensor) -> NDArray[Any]:

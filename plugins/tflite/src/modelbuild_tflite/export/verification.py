@@ -73,7 +73,7 @@ def verify_outputs(model: Model, interface: Interface) -> None:
 def verify_for_litert(interface: Interface, path: Path, context: Context) -> None:
     """Have LiteRT verify the file, and prepare the ops of each signature."""
     for signature in interface.signatures:
-        _verify_signature(signature, path, will_be_run=not interface.unchecked)
+        _verify_signature(signature, path, context, will_be_run=not interface.unchecked)
     if unsized := unsized_inputs(interface):
         context.warn(
             f"the size of {listed(unsized)} is unknown, so an app must resize it before allocating tensors; "
@@ -81,7 +81,7 @@ def verify_for_litert(interface: Interface, path: Path, context: Context) -> Non
         )
 
 
-def _verify_signature(signature: Signature, path: Path, will_be_run: bool) -> None:
+def _verify_signature(signature: Signature, path: Path, context: Context, will_be_run: bool) -> None:
     shapes = {port.name: port.shape for port in signature.inputs if port.shape is not None}
     is_ranked = len(shapes) == len(signature.inputs)
     # Only real inputs can show that some size other than the batch suits the model, so leave that to them.
@@ -93,6 +93,10 @@ def _verify_signature(signature: Signature, path: Path, will_be_run: bool) -> No
         if not (fault := loading_fault(path, {signature.name: sizes} if allocate else {})):
             return
         faults.append(fault)
+    if will_be_run and len(set(faults)) > 1:
+        # A fault that changes with the size may end at some other size, as for a reshape to 100 rows.
+        context.warn(f"LiteRT cannot prepare `{signature.name}` for a batch of 1: {faults[0]}")
+        return
     hint = "change the op's types or attributes in the source; `options: {mlir: true}` shows the ops"
     if unsized := [name for name, shape in shapes.items() if None in shape]:
         hint = f"if {listed(unsized)} takes only certain sizes, give one under `source.inputs`; else {hint}"

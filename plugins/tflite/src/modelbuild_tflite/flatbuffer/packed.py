@@ -18,7 +18,7 @@ _END_MARK, _END_SIZE = b"PK\x05\x06", 22
 
 def packed_files(model: Model) -> dict[str, bytes]:
     """The packed files, by name. `load` reads them and `save` writes them, so change this to change them."""
-    files: dict[str, bytes] = vars(model).setdefault("packedFiles", {})
+    files: dict[str, bytes] = model.__dict__.setdefault("packedFiles", {})
     return files
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from modelbuild import BuildError
 from modelbuild_formats import CannotRun, Interface, Signature, Tensor, listed, read_calls
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.flatbuffer import Model
@@ -49,7 +50,7 @@ def make_golden(folder: Path, samples: Path | None) -> Golden:
     )
     try:
         results = interpreter.call(signature.name, inputs)
-    except (RuntimeError, ValueError) as error:
+    except (BuildError, RuntimeError, ValueError) as error:
         raise CannotRun("the model fails on made-up inputs") from error
     outputs = [results[port.name] for port in signature.outputs]
     if not all(values.size and np.isfinite(values).all() for values in (*inputs.values(), *outputs)):
@@ -79,13 +80,17 @@ def _first_sample(samples: Path, signature: Signature) -> Tensors | None:
 
 
 def _seeded(signature: Signature) -> Tensors:
-    generator, inputs = np.random.default_rng(0), {}
+    generator = np.random.default_rng(0)
+    inputs: dict[str, NDArray[Any]] = {}
     for port in signature.inputs:
         if port.scale is not None:
             limits = np.iinfo(port.dtype)
             inputs[port.name] = generator.integers(limits.min, limits.max, _shape(port), endpoint=True)
         else:
-            values = generator.uniform(*(port.bounds or (0, 1)), _shape(port))
+            # Ones for integers without bounds, since zeros can end in a division by zero.
+            bounds = port.bounds or (0 if port.dtype in ("bool", "float32") else 1, 1)
+            low, high = np.clip(bounds, -(2**15), 2**15)
+            values = generator.uniform(low, high, _shape(port))
             inputs[port.name] = values if "float" in port.dtype else np.asarray(values.round())
     return inputs
 

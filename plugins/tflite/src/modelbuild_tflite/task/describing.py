@@ -42,7 +42,7 @@ def describe_task(
         described_input, folded = image_input(port, source, preprocessing)
         if folded.folded_mean:
             context.remark(
-                f"MediaPipe cannot do this `preprocessing`, so the model does it: `{port.spec.name}` now "
+                f"MediaPipe cannot prepare this input, so the model does: `{port.spec.name}` now "
                 "takes RGB pixels from 0 to 255"
             )
         if given is None and source.dtype != "uint8":

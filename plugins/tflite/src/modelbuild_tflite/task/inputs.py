@@ -26,9 +26,8 @@ def image_input(
         hint = f"give `mean` and `std` one number, or {channels}"
         raise refusal("needs a `mean` and a `std` for each channel of the image", hint, "preprocessing")
     mean, std, folded = take_pixels(port, source, preprocessing)
-    colors = "grey" if channels == 1 else "RGB"
-    description = f"An image of {width} by {height} {colors} pixels."
-    content = schema.image(channels, height, width)
+    description = f"An image of {width} by {height} RGB pixels."
+    content = schema.image(3, height, width)
     return schema.tensor(port.spec.name, description, content, [schema.normalization(mean, std)]), folded
 
 
