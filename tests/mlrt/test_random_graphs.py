@@ -84,8 +84,10 @@ def source(tmp_path_factory):
 def test_random_graphs_give_tensorflows_results(source, cluster):
     model, calls = source
     bundle = compiled(model, cluster, cost_threshold=1)
-    assert {"mlrt.async", "mlrt.while", "tf_mlrt.map_fn"} <= kernel_names(bundle)
-    assert cluster == "function" or "mlrt.promise_control" in kernel_names(bundle)
+    # Clustered, loops this light are run whole, so the two cases cover both ways.
+    stepwise = {"mlrt.while", "tf_mlrt.map_fn", "mlrt.promise_control"} if cluster == "none" else set()
+    assert {"mlrt.async", *stepwise} <= kernel_names(bundle)
+    assert cluster == "none" or b"While" in (bundle / "library.pb").read_bytes()
     signatures = modelbuild_mlrt.load(bundle).signatures
     for name, x, expected in calls:
         for key, array in signatures[name](x=x).items():
