@@ -213,5 +213,4 @@ GRAPHS = {**ELEMENTWISE, **REDUCTIONS, **LAYERS, **INDICES, **SHAPES, **CONTROL_
 #: Graphs whose conversion really is wrong, and how.
 WRONG = {
     "fake_quant": "its grid is a step off TensorFlow's when the zero point falls halfway between two",
-    "unit_norm": "L2_NORMALIZATION has an epsilon of its own, and the graph's is lost",
 }
