@@ -46,6 +46,7 @@ def test_failures_and_mistakes(toy):
         "is or holds an input": command("true", ["a.toy"], ["a.toy"]),
         "cannot publish `t4/d/x`": command("true", outputs=["d", "d/x"]),
         "is not an input": command("cat $(location a.toy)"),
+        "no-break space": command("touch\xa0out.toy"),
         "needs `outputs`": command("true", outputs=[]),
         "not a variable's name": command("true", env=["TOKEN=s3cret"]),
     }

@@ -17,6 +17,7 @@ from modelbuild import BuildError, Context, File, Output, Rule, RulePlan, Stage,
 from modelbuild_rules.layout import files_below, is_inside, lay_out
 
 _LOCATION = re.compile(r"\$\(location\s+([^)]+?)\s*\)")
+_QUOTED = re.compile("'[^']*'|\"[^\"]*\"")
 _SHOWN_LINES = 6
 _PROGRESS_SECONDS = 3
 _PROGRAM_HEADS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe")
@@ -38,6 +39,8 @@ class Command(Rule):
     def __post_init__(self) -> None:
         if not self.run.strip():
             raise UsageError("a command needs `run`", hint="add `run: python train.py`", code="missing_key")
+        if "\xa0" in _QUOTED.sub("", self.run):  # As text that was copied from a web page does.
+            raise UsageError("`run` holds a no-break space (U+00A0)", hint="type a plain space", key="run")
         if not self.outputs:
             hint = "list the files that it writes, as in `outputs: [model.bin]`"
             raise UsageError("a command needs `outputs`", hint=hint, code="missing_key")
