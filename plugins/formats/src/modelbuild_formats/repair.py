@@ -46,6 +46,10 @@ class Repair(Generic[Subject, Place]):
         """Edit the subject in place and say what was done, or return None if nothing was."""
         raise NotImplementedError
 
+    def problem(self, places: Sequence[Place], /) -> str:
+        """`required_because`. Override this to name the places too."""
+        return self.required_because
+
 
 class Repairs:
     """Makes the repairs of one run of a stage, and reports each.
@@ -63,9 +67,9 @@ class Repairs:
         """Make the repair if it applies and is switched on. Returns whether the subject changed."""
         name, context = repair.name, self._context
         if name in self._off or (context and not context.may_repair(name)):
-            if repair.required_because and repair.find(subject):
+            if repair.required_because and (places := repair.find(subject)):
                 raise BuildError(
-                    repair.required_because,
+                    repair.problem(places),
                     hint=f"remove `{name}: false` from the target's `repairs`",
                     code="repair_disabled",
                     key=f"repairs.{name}",

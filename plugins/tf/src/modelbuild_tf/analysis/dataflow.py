@@ -10,6 +10,7 @@ from typing import Any
 from modelbuild_formats.toolkit import Flow, Role, Step, Wire
 from modelbuild_tf.graph import Graph, Node, Value
 from modelbuild_tf.graph.ops import BRANCHES, LOOPS, through_identities
+from modelbuild_tf.op_defs import names_detection
 from modelbuild_tf.program import Program
 
 _ALL, _NONE, _FIRST, _SECOND = slice(None), slice(0), slice(1), slice(1, 2)
@@ -98,6 +99,8 @@ def _completed(step: Step, node: Node, keys: Mapping[Node, Node]) -> Step:
         return replace(step, extent=_extent(step, node))
     if step.role == "find" and (table := keys.get(through_identities(node.inputs[0]).node)):
         return replace(step, constants=_texts(table.array.ravel().tolist()))
+    if any(names_detection(body.attrs) for body in node.graphs):
+        return replace(step, role="sort")
     if node.op == "Einsum" and step.operands[1:]:
         return replace(step, role="weigh")
     if node.op == "Bucketize":

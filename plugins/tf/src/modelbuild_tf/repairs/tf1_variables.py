@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from modelbuild import BuildError
-from modelbuild_formats import Repair, counted
+from modelbuild_formats import Repair, counted, listed
 from modelbuild_tf.graph import Node, Value
 from modelbuild_tf.graph.nodes import op_def
 from modelbuild_tf.graph.ops import REFERENCE_VARIABLES
@@ -28,6 +28,9 @@ class Tf1Variables(Repair[Program, Node]):
 
     def find(self, program: Program) -> list[Node]:
         return [node for node in program.nodes() if node.op in REFERENCE_VARIABLES]
+
+    def problem(self, variables: Sequence[Node]) -> str:
+        return f"{self.required_because}: {listed((node.name for node in variables), 3)}"
 
     def rewrite(self, program: Program, variables: Sequence[Node]) -> str:
         # Each node whose outputs are now handles, with the type of the variable's value.

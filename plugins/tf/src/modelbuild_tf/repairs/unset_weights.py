@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_formats import Repair, counted
+from modelbuild_formats import Repair, counted, listed
 from modelbuild_tf.graph.sessions import producer_name
 
 
@@ -36,6 +36,9 @@ class UnsetWeights(Repair[tf.compat.v1.GraphDef, tuple[Any, Any]]):
                 if read.op == "ReadVariableOp" and read.input[0] in unset:
                     copies[read.input[0]] = nodes[node.input[0]]
         return [(nodes[weight], copy) for weight, copy in copies.items()]
+
+    def problem(self, pairs: Sequence[tuple[Any, Any]]) -> str:
+        return f"{self.required_because}: {listed((weight.name for weight, _ in pairs), 3)}"
 
     def rewrite(self, graph_def: tf.compat.v1.GraphDef, pairs: Sequence[tuple[Any, Any]]) -> str:
         for weight, copy in pairs:
