@@ -10,7 +10,6 @@ timed build is also checked. Top-1 is counted here, on other samples.
 import argparse
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -31,11 +30,6 @@ CLASSIFIERS = ("mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0")
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 TOKENS = 64
 LATENCY_ROUNDS = 30
-
-
-class Seconds(NamedTuple):
-    wall: float
-    cpu: float
 
 
 class Task(NamedTuple):
@@ -97,15 +91,13 @@ def distilbert(folder: Path) -> Task:
     return Task({"source": source, "check": False}, modes, *sentences("test"))
 
 
-def run(folder: Path, *command: str | Path) -> Seconds:
-    def now() -> Seconds:
-        return Seconds(time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]))
-
-    start = now()
+def run(folder: Path, *command: str | Path) -> float:
+    """Returns the seconds that it took."""
+    start = time.perf_counter()
     done = subprocess.run([sys.executable, *command], cwd=folder, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return Seconds(now().wall - start.wall, now().cpu - start.cpu)
+    return time.perf_counter() - start
 
 
 def top_1(runner: Any, task: Task) -> float:
@@ -154,7 +146,7 @@ def compare(model: str, folder: Path) -> Iterator[list[str]]:
     times = latencies(runners, task)
     for name, path in paths.items():
         peer = "stock int8" if name == "int8" and builds else "float"
-        seconds = f"{builds[name].wall:.0f} s, {builds[name].cpu:.0f} s of CPU" if name in builds else ""
+        seconds = f"{builds[name]:.0f} s" if name in builds else ""
         yield [
             Path(model).stem,
             name,
