@@ -59,6 +59,7 @@ TOKENS = """
     y_hash = Mod(large, i(1000003))
     y_remainder = Mod<fmod=1>(large, i(1000003))
     y_quotient = Div(large, i(7))
+    y_clipped = Clip(ids, i(0), i(6))
     from_end = Sub(ids, i(11))
     y_from_end = Gather(w<11,2>, from_end)
     y_least, y_places = TopK<largest=0>(embedded, i<3>)

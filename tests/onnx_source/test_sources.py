@@ -26,13 +26,13 @@ CNN = """
 # GELU twice, hard swish and a layer norm, spelt out. The last formula is only nearly GELU.
 SPELT_OUT = """
     a = Div(x, f(1.4142135)) b = Erf(a) c = Add(b, f(1)) d = Mul(x, c) y_exact = Mul(d, f(0.5))
-    e = Pow(x, f(3)) g = Mul(e, f(0.044715)) h = Add(x, g) j = Mul(h, f(0.7978846)) k = Tanh(j)
-    l = Add(k, f(1)) m = Mul(x, f(0.5)) y_tanh = Mul(m, l)
+    e = Pow(z, f(3)) g = Mul(e, f(0.044715)) h = Add(z, g) j = Mul(h, f(0.7978846)) k = Tanh(j)
+    l = Add(k, f(1)) m = Mul(z, f(0.5)) y_tanh = Mul(m, l)
     n = HardSigmoid<alpha=0.16666667>(x) y_swish = Mul(x, n)
     mean = ReduceMean<axes=[-1]>(x) centred = Sub(x, mean) squares = Pow(centred, f(2))
     variance = ReduceMean<axes=[-1]>(squares) o = Add(variance, f(1e-5)) p = Sqrt(o)
     y_normal = Div(centred, p)
-    q = Mul(x, f(0.7)) r = Erf(q) s = Add(r, f(1)) y_nearly = Mul(m, s)
+    q = Mul(v, f(0.7)) r = Erf(q) s = Add(r, f(1)) t = Mul(v, s) y_nearly = Mul(t, f(0.5))
 """
 QUANTIZED = """
     zero = Constant<value=uint8 {120}>()
@@ -69,7 +69,7 @@ def with_external_data(workspace, name, location):
 def workspace(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("sources"))
     cnn = graphs.write(workspace, "cnn.onnx", "float[batch,3,6,8] image", CNN, outputs="upscaled, scores")
-    graphs.write(workspace, "spelt.onnx", "float[2,8] x", SPELT_OUT, opset=11)
+    graphs.write(workspace, "spelt.onnx", "float[2,8] x, float[8] z, float[8] v", SPELT_OUT, opset=11)
     graphs.write(workspace, "quantized.onnx", "float[1,4] x", QUANTIZED)
     graphs.write(workspace, "half.onnx", "float16[1,4] x", HALF, outputs="float16[1,3] y")
     graphs.write(workspace, "gru.onnx", "float[3,batch,4] x, float[1,batch,3] h", RECURRENT)

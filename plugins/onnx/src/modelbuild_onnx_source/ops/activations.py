@@ -44,7 +44,9 @@ def clip(x: Value, min: Value | None = None, max: Value | None = None) -> Value:
         if high and high.number == 6:
             return x.map(tf.nn.relu6)
         x, low = relu(x), None
-    for function, end in ((tf.maximum, low), (tf.minimum, high)):
+    # The TFLite converter would take Maximum and Minimum for Relu6, which it lacks for integers.
+    at_most = tf.minimum if x.dtype.is_floating else lambda tensor, end: tf.where(tensor > end, end, tensor)
+    for function, end in ((tf.maximum, low), (at_most, high)):
         x = arithmetic(function, x, end) if end else x
     return x
 

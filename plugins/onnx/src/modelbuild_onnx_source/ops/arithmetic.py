@@ -55,11 +55,9 @@ for _name, _function in {
     "Cosh": tf.cosh,
     "Erf": tf.math.erf,
     "Exp": tf.exp,
-    "Expm1": tf.math.expm1,
     "Floor": tf.floor,
     "IsNaN": tf.math.is_nan,
     "Log": tf.math.log,
-    "Log1p": tf.math.log1p,
     "Neg": tf.negative,
     "Not": tf.logical_not,
     "Round": tf.round,
@@ -90,6 +88,17 @@ for _name, _function in {
     "Xor": tf.not_equal,
 }.items():
     op(_name)(_chained(_function))
+
+
+@op("Expm1")
+def expm1(x: Value) -> Value:
+    """Infinity and NaN are their own results, which TFLite's Exp and Log do not give."""
+    return x.map(lambda tensor: tf.where(tensor < np.inf, tf.math.expm1(tensor), tensor))
+
+
+@op("Log1p")
+def log1p(x: Value) -> Value:
+    return x.map(lambda tensor: tf.where(tensor < np.inf, tf.math.log1p(tensor), tensor))
 
 
 @op("Mean")
@@ -153,7 +162,9 @@ def bit_shift(x: Value, y: Value, *, direction: Literal["LEFT", "RIGHT"]) -> Val
         is_within = (places >= 0) & (places < 8 * x.dtype.size)
         places = tf.where(is_within, places, tf.zeros([], places.dtype))
         if direction == "LEFT":
-            return tf.where(is_within, tf.bitwise.left_shift(numbers, places), tf.zeros([], numbers.dtype))
+            powers = tf.constant((1 << np.arange(64)).astype(numbers.dtype.as_numpy_dtype))
+            shifted = numbers * tf.gather(powers, tf.cast(places, tf.int32))
+            return tf.where(is_within, shifted, tf.zeros([], numbers.dtype))
         sign = tf.zeros_like(numbers) if numbers.dtype.is_unsigned else -tf.cast(numbers < 0, numbers.dtype)
         return tf.where(is_within, tf.bitwise.right_shift(numbers, places), sign)
 

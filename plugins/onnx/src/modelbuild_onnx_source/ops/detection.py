@@ -13,6 +13,8 @@ from modelbuild_onnx_source.translation.sizes import Dim
 from modelbuild_onnx_source.translation.table import Site, op
 from modelbuild_onnx_source.translation.values import Value, channels_last
 
+_FLOAT32 = np.finfo(np.float32)
+
 
 @op("NonMaxSuppression", limits="a known batch and number of classes; not on XLA")
 def non_max_suppression(
@@ -32,8 +34,11 @@ def non_max_suppression(
     # TFLite allocates as many results as it is allowed, and exporters allow billions.
     wanted, available = most.dims()[0] if most else 0, scores.shape[2]
     with sizes.ahead_of_time(wanted, available):
-        limit = Value(tf.maximum(tf.minimum(sizes.scalar(wanted), sizes.scalar(available)), 0))
+        count = sizes.scalar(wanted)
+        limit = Value(tf.where(count < 0, 0, tf.minimum(count, sizes.scalar(available))))
+    # TFLite also suppresses a box that overlaps by just the threshold, so it gets the next number up.
     overlap = iou_threshold.reshaped([]).tensor() if iou_threshold else 0.0
+    overlap = tf.minimum(overlap * (1 + _FLOAT32.eps) + _FLOAT32.tiny, 1)
     least = score_threshold.reshaped([]).tensor() if score_threshold else tf.float32.min
     rows = []
     for image, kind in itertools.product(range(batch), range(classes)):
