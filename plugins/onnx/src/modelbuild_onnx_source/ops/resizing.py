@@ -67,6 +67,8 @@ class _Axis:
         """Where each output lies in the input. In float32 and in onnxruntime's order, since ties matter."""
         old, new, scale = _real(self.old), _real(self.new), self.ratio()
         x = tf.cast(tf.range(sizes.scalar(self.new)), tf.float32)
+        if self.old == 1:  # The TFLite converter makes an empty tensor of `x * 0` if its size is unknown.
+            return tf.minimum(x, 0)
         if mode == "asymmetric":
             return x / scale
         if mode == "tf_half_pixel_for_nn":
