@@ -45,7 +45,7 @@ BACKENDS = {
         [ConvertOnnx(static_loops=True, float32=True), tflite.Convert(), tflite.Export()],
         tflite.Run(),
     ),
-    "xla": ([ConvertOnnx(static_batch=True), xla.Lower(), xla.Export()], xla.RunHlo()),
+    "xla": ([ConvertOnnx(static_batch=True), xla.Lower(), xla.Export()], xla.RunArtifact()),
     "mlrt": ([ConvertOnnx(), mlrt.Compile(), mlrt.Lower()], mlrt.Run()),
     "tf": ([ConvertOnnx()], RunModel()),
 }
