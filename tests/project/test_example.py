@@ -30,7 +30,7 @@ def modelbuild_passes():
 """
 # Each needs a server, an installation or a file that only its own test has.
 NOT_HERE = re.compile(
-    r"--watch|--remote-cache|--executor|shutdown|translate|--record-costs|[|<>]|(?<!models):\w"
+    r"--watch|--remote-cache|--executor|shutdown|translate|--record-costs|\.onnx|\.pt2|[|<>]|(?<!models):\w"
 )
 
 
@@ -100,7 +100,7 @@ def test_the_build_files_in_the_docs_are_valid(repository, workspace):
     assert len(samples) > 5
     for page, block in samples:
         workspace.write("BUILD.yaml", block)
-        if "backend: onnx" not in block and "plugins:" not in block:
+        if not re.search("backend: (onnx|firmware)|plugins:", block):
             assert [error.message for error in validator.iter_errors(yaml.safe_load(block))] == [], page
             assert workspace.command("query").returncode == 0, page
 
@@ -121,7 +121,16 @@ def test_the_option_reference_is_current(repository, workspace):
 
 @pytest.mark.parametrize("folder", [".", "docs"])
 def test_links_lead_somewhere(repository, folder):
+    broken = []
     for page in (repository / folder).glob("*.md"):
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-        for link in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
-            assert (page.parent / link).exists(), f"{page.name} links to {link}"
+        for file, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
+            target = page.parent / (file or page.name)
+            if not target.exists() or (heading and heading not in anchors(target)):
+                broken.append(f"{page.name} links to {file}#{heading}")
+    assert broken == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

@@ -138,8 +138,8 @@ def _concat(rows: tf.Tensor) -> list[tf.Tensor]:
 
 #: Each takes the items' type, the node's attributes, and its inputs with a tensor in the list's place.
 _RULES: dict[str, Callable[..., Any]] = {
-    "EmptyTensorList": lambda row, attrs, *_: _blank(row, 0),
-    "TensorListConcatV2": lambda row, attrs, rows, *_: _concat(rows),
+    "EmptyTensorList": lambda row, attrs, shape, most: _blank(row, 0),
+    "TensorListConcatV2": lambda row, attrs, rows, shape, lengths: _concat(rows),
     "TensorListFromTensor": lambda row, attrs, items, _: tf.pad(items, [[1, 0]] + [[0, 0]] * row.shape.rank),
     "TensorListGather": lambda row, attrs, rows, indices, _: tf.gather(rows, indices + 1),
     "TensorListGetItem": lambda row, attrs, rows, index, _: tf.gather(rows, index + 1),
@@ -148,7 +148,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "TensorListPushBack": lambda row, attrs, rows, item: _set(rows, _length(rows), item),
     "TensorListReserve": lambda row, attrs, _, count: _blank(row, count),
     "TensorListResize": lambda row, attrs, rows, count: _resized(rows[: count + 1], count, sizes(rows)[1:]),
-    "TensorListScatterIntoExistingList": lambda row, attrs, *inputs: _scatter(*inputs),
-    "TensorListSetItem": lambda row, attrs, *inputs: _set(*inputs),
+    "TensorListScatterIntoExistingList": lambda row, attrs, rows, items, at: _scatter(rows, items, at),
+    "TensorListSetItem": lambda row, attrs, rows, index, item: _set(rows, index, item),
     "TensorListStack": lambda row, attrs, rows, _: rows[1:],
 }
