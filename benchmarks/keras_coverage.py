@@ -29,6 +29,7 @@ INPUTS = {
     "videos": ([2, 3, 4, 4, 2], "float32"),
     "audio": ([128, 1], "float32"),
     "ids": ([5], "int32"),
+    "id": ([1], "int32"),
 }
 BY_RANK = {1: "steps", 2: "image", 3: "video", 4: "videos"}
 #: The smallest of each family, and the least size of image that it takes.
@@ -84,7 +85,7 @@ def uses():
     yield from (("Embedding", "ids", 20, 4), ("ReversibleEmbedding", "ids", 20, 4))
     yield from (("CategoryEncoding", "ids", 20, mode) for mode in ("one_hot", "multi_hot", "count"))
     yield from (("IntegerLookup", "ids", {"vocabulary": [3, 1, 7]}), ("Hashing", "ids", 5))
-    yield from (("HashedCrossing", ["ids", "ids"], 5), ("Discretization", "rows", [-1.0, 0.0, 0.5]))
+    yield from (("HashedCrossing", ["id", "id"], 5), ("Discretization", "rows", [-1.0, 0.0, 0.5]))
     yield from (("Normalization", "rows", -1, 0.5, 2.0), ("Rescaling", "image", 0.5, 1.0))
     yield from (
         ("CenterCrop", "image", 5, 6),

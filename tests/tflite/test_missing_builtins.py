@@ -19,6 +19,14 @@ def volumes(x):
             pool(x, [3, 2, 3], [2, 1, 2], "SAME"),
             pool(x, [1, 2, 2], 1, "SAME"),
         )
+    yield tf.nn.convolution(x, normal(2, 2, 2, 4, 3), padding="SAME", dilations=[2, 1, 3])
+
+
+def letterbox(x):
+    import keras
+
+    yield keras.ops.image.resize(x, (5, 11), pad_to_aspect_ratio=True)
+    yield tf.cast(tf.range(tf.shape(x)[0]), tf.float32) * 0.0
 
 
 def groups(x):
@@ -140,6 +148,7 @@ MODELS = [
     (last_classes, [None, 3, 4], [2, 3, 4], "missing_builtin"),
     (tiny, [200], [200], "tiny_arguments"),
     (soft_suppression, [12, 4], [12, 4], "soft_nms"),
+    (letterbox, [None, 8, 8, 3], [2, 8, 8, 3], "zero_product"),
     (flips, [2, 3, 4], [2, 3, 4], "scattered_reverse"),
 ]
 

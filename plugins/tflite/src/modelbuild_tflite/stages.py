@@ -81,6 +81,7 @@ class Convert(ConvertOptions, Converter):
         "soft_nms",
         "softplus_overflow",
         "tiny_arguments",
+        "zero_product",
     )
     dumps_ir = True
     needs = {"static_loops": True, "float32": True}

@@ -22,6 +22,7 @@ from modelbuild_tflite.repairs.short_broadcast import ShortBroadcast
 from modelbuild_tflite.repairs.soft_nms import SoftNms
 from modelbuild_tflite.repairs.softplus_overflow import SoftplusOverflow
 from modelbuild_tflite.repairs.tiny_arguments import TinyArguments
+from modelbuild_tflite.repairs.zero_product import ZeroProduct
 
 #: For a model that the converter accepts. The last changes no graph, so a later one would undo it.
 _REPAIRS = (
@@ -34,6 +35,7 @@ _REPAIRS = (
     ShortBroadcast(),
     SoftplusOverflow(),
     TinyArguments(),
+    ZeroProduct(),
     DroppedActivation(),
 )
 

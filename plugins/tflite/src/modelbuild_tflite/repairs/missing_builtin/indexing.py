@@ -110,7 +110,34 @@ def _pad(attrs: Any, x: tf.Tensor, margins: Any, value: Any = 0) -> tf.Tensor:
     return x
 
 
+def _space_to_batch(attrs: Any, x: tf.Tensor, blocks: Any, margins: Any) -> tf.Tensor:
+    """Around a dilated 3D convolution. The builtin takes four axes, so move one axis's blocks at a time."""
+    if len(sizes(x)) <= 4:
+        raise NotApplicable
+    x = tf.pad(x, [[0, 0], *static(margins)] + [[0, 0]] * (x.shape.rank - 1 - len(blocks)))
+    for axis, block in reversed(list(enumerate(static(blocks), 1))):
+        shape = sizes(x)
+        parts = tf.reshape(x, [-1, shape[axis] // block, block, math.prod(shape[axis + 1 :])])
+        shape[axis] //= block
+        x = tf.reshape(tf.transpose(parts, [2, 0, 1, 3]), [-1, *shape[1:]])
+    return x
+
+
+def _batch_to_space(attrs: Any, x: tf.Tensor, blocks: Any, crops: Any) -> tf.Tensor:
+    if len(sizes(x)) <= 4:
+        raise NotApplicable
+    kept = [slice(None)]
+    for axis, (block, (before, after)) in enumerate(zip(static(blocks), static(crops), strict=True), 1):
+        shape = sizes(x)
+        parts = tf.reshape(x, [block, -1, shape[axis], math.prod(shape[axis + 1 :])])
+        shape[axis] *= block
+        x = tf.reshape(tf.transpose(parts, [1, 2, 0, 3]), [-1, *shape[1:]])
+        kept.append(slice(before, shape[axis] - after))
+    return x[tuple(kept)]
+
+
 EXPANSIONS: dict[str, Expansion] = {
+    "BatchToSpaceND": _batch_to_space,
     "Cross": _cross,
     "DenseBincount": _bincount,
     "Einsum": _einsum,
@@ -118,5 +145,6 @@ EXPANSIONS: dict[str, Expansion] = {
     "Pad": _pad,
     "PadV2": _pad,
     "Roll": _roll,
+    "SpaceToBatchND": _space_to_batch,
     "StridedSlice": _strided_slice,
 }

@@ -1,0 +1,41 @@
+"""The converter folds `x * 0` to a constant. If a size of `x` is unknown, that constant is empty.
+
+Keras's `Resizing` with `pad_to_aspect_ratio` makes its black bars that way.
+
+before: a constant of shape [0, 8, 4, 3]
+after:  FILL(SHAPE(x), 0)
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from modelbuild_tf.toolkit import Node, Program, evaluate
+from modelbuild_tflite import flatbuffer
+from modelbuild_tflite.conversion.session import Conversion
+from modelbuild_tflite.repairs.graph_repair import GraphRepair
+from modelbuild_tflite.repairs.splicing import splice
+
+
+class ZeroProduct(GraphRepair):
+    name = "zero_product"
+    message = "gave the zeros of {} their shape, which the converter loses"
+
+    def find(self, conversion: Conversion) -> list[str]:
+        tensors = (tensor for subgraph in conversion.model.subgraphs for tensor in subgraph.tensors)
+        return [flatbuffer.node_name(tensor) for tensor in tensors if 0 in flatbuffer.indices(tensor.shape)]
+
+    def edit(self, program: Program) -> list[str]:
+        return [node.name for node in program.nodes() if _is_unsized_zero(node) and splice(node, _zeros)]
+
+
+def _is_unsized_zero(node: Node) -> bool:
+    if node.op != "Mul" or node.output.shape.is_fully_defined():
+        return False
+    return any(value is not None and not value.any() for value in map(evaluate, node.inputs))
+
+
+def _zeros(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:
+    return tf.zeros(tf.broadcast_dynamic_shape(tf.shape(a), tf.shape(b)), a.dtype)
