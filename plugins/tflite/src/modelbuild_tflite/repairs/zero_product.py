@@ -12,11 +12,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Node, Program, evaluate
+from modelbuild_tf.toolkit import Node, Program, evaluate, infer_shapes
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import splice
+from modelbuild_tflite.repairs.splicing import expand, splice
 
 
 class ZeroProduct(GraphRepair):
@@ -28,13 +28,24 @@ class ZeroProduct(GraphRepair):
         return [flatbuffer.node_name(tensor) for tensor in tensors if 0 in flatbuffer.indices(tensor.shape)]
 
     def edit(self, program: Program) -> list[str]:
-        return [node.name for node in program.nodes() if _is_unsized_zero(node) and splice(node, _zeros)]
+        for graph in program.graphs:
+            infer_shapes(graph)
+        unsized = (
+            node for node in program.nodes() if node.op == "Mul" and not node.output.shape.is_fully_defined()
+        )
+        return [node.name for node in unsized if _as_fill(node)]
 
 
-def _is_unsized_zero(node: Node) -> bool:
-    if node.op != "Mul" or node.output.shape.is_fully_defined():
-        return False
-    return any(value is not None and not value.any() for value in map(evaluate, node.inputs))
+def _as_fill(node: Node) -> bool:
+    for first, second in (node.inputs, node.inputs[::-1]):
+        # Inside a branch, the factor is an argument, which the converter may later find to be zero.
+        if first.node.op == "Fill" and second.shape.rank == 0:
+            inputs = [*first.node.inputs, second]
+            node.forward(*expand(node, inputs, lambda _, shape, a, b: tf.fill(shape, a * b)).results)
+            return True
+        if (factor := evaluate(second)) is not None and not factor.any():
+            return splice(node, _zeros)
+    return False
 
 
 def _zeros(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:
