@@ -46,6 +46,7 @@ class AToB(Signed, Converter):
     name = "a.to_b"
     consumes, produces = "a.model", "b.model"
     narrow: bool = option(False, internal=True)
+    comment: str = ""
 
 
 @dataclass(frozen=True)

@@ -136,6 +136,27 @@ def test_what_a_stage_requires_is_asked_for_before_anything_runs(toy, declare):
 def test_an_option_may_still_be_named_requires(toy, declare):
     declare(vendor('requires: str = "none"'), backend="npu", options={"requires": "v2"})
     assert built(toy).endswith("npu.compile,requires=v2")
+    declare(vendor("requires: str | None = None"), backend="npu")
+    assert built(toy).endswith("npu.compile")
+
+
+def test_a_longer_route_takes_its_converters_options(toy, declare):
+    declare(short_cuts("direct"), source={"path": "m.a", "via": "b.model"}, options={"comment": "long"})
+    assert built(toy) == "a.import a.to_b,comment=long b.to_c c.export"
+
+
+def test_a_pass_rewrites_the_artifact_when_its_format_is_also_on_the_way(toy, declare):
+    stamp = """
+@dataclass(frozen=True)
+class Stamp(Signed, Pass):
+    name, consumes = "b.stamp", "b.model"
+
+@hookimpl
+def modelbuild_passes():
+    return [Stamp]
+"""
+    declare(vendor('produces = "b.model"') + stamp, backend="npu", passes=["b.stamp"])
+    assert built(toy) == "a.import a.to_b b.to_c npu.compile b.stamp"
 
 
 def test_a_label_is_converted_or_read_by_its_files_suffix(toy, declare):

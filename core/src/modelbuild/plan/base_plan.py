@@ -86,11 +86,14 @@ class BasePlan:
         self._disabled_repairs: list[str] = []
         self._collected: dict[Collect, CollectNode] = {}
 
+    def check_requirements(self) -> None:
+        check_requirements((node.stage for node in self.nodes), self._registry.tools)
+
     def make(self) -> None:
         """Read the target's keys, and add its stages."""
         self._add_stages()
         self.own_nodes = list(self.nodes)
-        check_requirements((node.stage for node in self.nodes), self._registry.tools)
+        self.check_requirements()
         # A rule's output stands for all that led to it, or a comment in a script would change later reports.
         models = [plan for plan in self.dependencies.values() if not (plan.target.rule or self.target.rule)]
         own = (

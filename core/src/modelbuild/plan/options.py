@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from modelbuild.api.planning import Backend
@@ -19,14 +19,26 @@ from modelbuild.plugins.registry import Registry
 class Options:
     """A backend may call its options anything, so they are kept from other plugins' stages."""
 
-    def __init__(self, written: YamlValue, backend: Backend, registry: Registry, reader: Reader) -> None:
+    def __init__(
+        self,
+        written: YamlValue,
+        backend: Backend,
+        detour: Sequence[type[Converter]],
+        registry: Registry,
+        reader: Reader,
+    ) -> None:
+        """`detour` has the converters of a route that the user chose, which need not be the shortest."""
         self._written = written
         self._backend = backend
         self._registry = registry
         self._reader = reader
         self._own, known = _fields(registry, backend.name)
         self._used: set[str] = set()
-        check_keys(written, known, f"`options` of {backend.name}")
+        check_keys(
+            written,
+            {*known, *(key for each in detour for key in user_fields(each))},
+            f"`options` of {backend.name}",
+        )
 
     def configure(self, stage: type[StageT], fixed: Mapping[str, Any]) -> StageT:
         entries = self._written.mapping("`options`")

@@ -71,6 +71,7 @@ class Planner:
             if extend and isinstance(plan := planned.plan, TargetPlan):
                 with self._keeping_mistakes(planned, plan):
                     extra = extend(plan)
+                    plan.check_requirements()
                     plan.extra = extra if isinstance(extra, StageOutput) else None
         for planned in self.targets.values():
             for node in planned.plan.nodes if planned.plan else ():

@@ -14,7 +14,7 @@ from modelbuild.plugins.tools import Tools, tool_name
 
 def requirements_of(stage: Stage) -> tuple[str | Program, ...]:
     """A stage of the first release may have an option with that name."""
-    is_option = stage.requires and any(field.name == "requires" for field in dataclasses.fields(stage))
+    is_option = stage.requires != () and any(field.name == "requires" for field in dataclasses.fields(stage))
     return () if is_option else stage.requires
 
 

@@ -83,7 +83,8 @@ def pass_needs_back(
     asked = dict(needs)
     for converter in reversed(converters):
         served.insert(0, converter.with_needs(asked))
-        asked |= {name: value for name, value in served[0].needs.items() if value}
+        # One that does without a need does not take it away from a later one.
+        asked |= {name: value for name, value in served[0].needs.items() if value or name not in asked}
     return served, asked
 
 

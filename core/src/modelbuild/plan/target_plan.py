@@ -32,7 +32,11 @@ class TargetPlan(BasePlan):
         self._settings: dict[str, Any] = {}
         #: The route's converters, with their options and needs.
         self._converters: list[Converter] = []
-        #: How many of them it takes until the model's ports no longer change.
+        #: Each as its own `plan` joined it to the chain, with any further inputs.
+        self._joined: dict[type[Stage], tuple[Stage, dict[str, Output | File]]] = {}
+        #: Formats that have had their passes.
+        self._entered: set[str] = set()
+        #: How many converters it takes until the model's ports no longer change.
         self._settling = 0
         self._checked: StageOutput | None = None
         #: The last stage of each check, as inputs for the exporters that wait for them.
@@ -47,7 +51,9 @@ class TargetPlan(BasePlan):
             if key in registry.target_keys.entries:
                 self.setting(key)
         written = target.get("options") or target.place.with_entries({})
-        self._options = Options(written, self.backend, registry, self._reader)
+        source = target.get("source")
+        detour = self._source.route.converters if source and "via" in source.keys else ()
+        self._options = Options(written, self.backend, detour, registry, self._reader)
         of_backend = [self.configure(stage) for stage in self.backend.passes]
         self._passes = Passes(of_backend, target.get("passes"), registry, self._reader)
         switches = self._read("repairs", dict[str, bool]) or {}
@@ -158,6 +164,8 @@ class TargetPlan(BasePlan):
         if isinstance(stage, Exporter) and stage.after_check:
             self._plan_check(stage)
             inputs = {**self._checks, **inputs}
+        if isinstance(stage, Converter):
+            self._joined[type(stage)] = stage, inputs
         return self._advance(self.add(stage, model=self.model, **inputs))
 
     def publish(self, output: Output) -> None:
@@ -217,19 +225,26 @@ class TargetPlan(BasePlan):
         """The source after so many converters. If no pass came between, these are the chain's own stages."""
         model = self._loaded()[0]
         for converter in self._converters[:converters]:
-            model = self.add(converter, model=model)
+            stage, inputs = self._joined.get(type(converter), (converter, {}))
+            model = self.add(stage, model=model, **inputs)
         return model
 
     def _advance(self, output: StageOutput) -> StageOutput:
-        is_new = all(model.format != output.format for model in self.chain)
         self.chain.append(output)
-        if is_new:
+        if output.format not in self._entered and not self._comes_again(output.format):
+            self._entered.add(output.format)
             for stage in self._passes.due(output.format, late=False):
                 self.then(stage)
             self._registry.hook.modelbuild_transform(plan=self)
             for stage in self._passes.due(output.format, late=True):
                 self.then(stage)
         return self.model
+
+    def _comes_again(self, format: str) -> bool:
+        """Whether the route only passes through a format that the backend will write. Passes are for that."""
+        *on_the_way, entry = self._source.route.formats
+        is_written = any(exporter.produces == format for exporter in self.backend.exporters)
+        return is_written and format in on_the_way and entry not in self._entered
 
     def _plan_check(self, before: Exporter | None = None) -> None:
         if self._checked is None:
