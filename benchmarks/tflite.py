@@ -115,7 +115,7 @@ def time_rows(project: Project, title: str, source: Path, rounds: int) -> list[s
         times.append((project.stock(source), project.build(source), project.build(copy)))
     stock, cold, warm = map(statistics.median, zip(*times, strict=True))
     return [
-        row(f"{title}, cold", f"{stock:.1f} s", f"{cold:.1f} s", cold / stock, 1.1),
+        row(f"{title}, cold", f"{stock:.1f} s", f"{cold:.1f} s", cold / stock, 0.9),
         row(f"{title}, retrained, warm workers", f"{stock:.1f} s", f"{warm:.1f} s", warm / stock, 0.4),
     ]
 
