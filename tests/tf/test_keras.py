@@ -175,6 +175,26 @@ def test_a_module_that_the_file_names_is_not_imported(saved, refused, tmp_path, 
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"class_name": "function", "config": "unknown", "module": "builtins", "registered_name": "print"},
+        {"class_name": "function", "config": "os.getcwd", "module": "keras.src.utils.io_utils"},
+        {"class_name": "TFOpLambda", "config": {"function": "load_op_library"}},
+        {"class_name": "InstanceProperty", "config": {"attr_name": "__class__"}},
+        {"class_name": "__numpy__", "layers": [{"class_name": "Marker", "module": "marker"}]},
+    ],
+)
+def test_no_other_name_in_the_file_leads_to_code(saved, refused, tmp_path, entry):
+    original = zipfile.ZipFile(saved(chain(tf_keras, (3,), tf_keras.layers.ReLU()), "model.keras"))
+    config = json.loads(original.read("config.json"))
+    config["config"]["layers"][1]["config"]["max_value"] = entry
+    with zipfile.ZipFile(path := tmp_path / "edited.keras", "w") as edited:
+        for name in original.namelist():
+            edited.writestr(name, json.dumps(config) if name == "config.json" else original.read(name))
+    refused("missing_custom_layer", path)
+
+
 @BOTH_VERSIONS
 def test_an_rnns_batch_is_pinned_only_when_loops_must_be_static(keras, saved, imported, noise):
     both_ways = keras.layers.Bidirectional(keras.layers.GRU(2, return_sequences=True))

@@ -69,7 +69,8 @@ def nodes(model: ir.Model) -> Iterator[ir.Node]:
 
 def tensors(model: ir.Model) -> Iterator[Any]:
     """The initializers, and the tensors in attributes."""
-    for graph in model.graphs():
+    in_functions = (graph for function in model.functions.values() for graph in function.subgraphs())
+    for graph in (*model.graphs(), *in_functions):
         yield from (value.const_value for value in graph.initializers.values())
     for node in nodes(model):
         attributes = node.attributes.values()

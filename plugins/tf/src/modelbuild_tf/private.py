@@ -83,3 +83,10 @@ def quick_keras_loading() -> Iterator[None]:
         yield
     finally:
         VarianceScaling.__call__, saving_lib.get_attr_skipset = draw, skipped
+
+
+def is_tensor_op(name: str) -> bool:
+    """Whether an exported name, such as `math.add`, is a function that Keras 2 can record as a layer."""
+    from tensorflow.python.util import dispatch, tf_export
+
+    return hasattr(tf_export.get_symbol_from_name(name), dispatch.FALLBACK_DISPATCH_ATTR)

@@ -36,6 +36,8 @@ _WHOLE = re.compile(
     r"tf(\.compat\.v1)?\.(math|nn|linalg|image|signal|bitwise|strings|random)"
     r"|keras\.(activations|random|ops(\.(nn|numpy|image|linalg))?)"
 )
+#: But for these, which make an object from a description of it.
+_LOADERS = ("get", "serialize", "deserialize")
 _DTYPES = r"u?int(8|16|32|64)|float(16|32|64)|bfloat16|bool|complex(64|128)|half|double|string"
 #: Of these, the functions that `tf.math` also has, and those named here.
 _PARTS = {
@@ -101,7 +103,7 @@ def function(name: str, package: str) -> Any:
         or re.fullmatch(r"keras\.layers\.(add|average|concatenate|maximum|minimum|multiply|subtract)", name)
         or re.fullmatch(r"keras\.applications\.[a-z]\w+\.preprocess_input", name)
     )
-    if name in _FUNCTIONS or not is_allowed or last.startswith(("_", "set_")):
+    if name in _FUNCTIONS or not is_allowed or last.startswith(("_", "set_")) or last in _LOADERS:
         return _FUNCTIONS.get(name)
     root, *path = name.split(".")
     if root == "tf":  # TensorFlow 1 had more names, such as `tf.log`.

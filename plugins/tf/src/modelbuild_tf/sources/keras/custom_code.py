@@ -12,9 +12,12 @@ import tensorflow as tf
 
 from modelbuild import BuildError, PythonFile
 from modelbuild_formats import listed
+from modelbuild_tf.private import is_tensor_op
 from modelbuild_tf.sources.keras.file import KerasFile, objects_in
 
 OWN_MODULES = {"keras", "tf_keras", "tensorflow"}
+#: Keras 2's layers that call whatever their settings name.
+_OP_LAYERS = ("TFOpLambda", "SlicingOpLambda", "InstanceMethod", "InstanceProperty")
 _TFMOT = "tensorflow_model_optimization"
 
 
@@ -58,19 +61,31 @@ def load_against(keras: ModuleType, file: PythonFile) -> Any:
 
 def refuse_foreign_code(file: KerasFile, keras: ModuleType) -> None:
     """Fail on the objects for which Keras would import a module that the file names."""
-    known, missing = _known(file, keras), []
-    for entry in objects_in(file.config):
-        is_function = entry["class_name"] == "function"
-        name = str(entry.get("config") if is_function else entry["class_name"])
-        package = str(entry.get("module") or "keras").split(".")[0]
-        # Keras looks a plain function up by name, and refuses one that it does not know.
-        is_safe = package in OWN_MODULES or (
-            is_function and package == "builtins" and not hasattr(builtins, name)
-        )
-        if not is_safe and name not in known and entry.get("registered_name") not in known:
-            missing.append(name)
-    if missing:
+    known = _known(file, keras)
+    if missing := [name for entry in objects_in(file.config) if (name := _foreign_name(entry, known))]:
         raise missing_code(missing, file, keras)
+
+
+def _foreign_name(entry: dict[str, Any], known: Collection[str]) -> str | None:
+    is_function = entry["class_name"] == "function"
+    name = str(entry.get("config") if is_function else entry["class_name"])
+    module, registered = entry.get("module"), entry.get("registered_name")
+    if name in _OP_LAYERS and isinstance(settings := entry.get("config"), dict):
+        called = str(settings.get("function") or settings.get("attr_name"))
+        is_safe = is_tensor_op(called) if "function" in settings else not called.startswith("_")
+        if not is_safe:
+            return called
+    # Keras goes to the module unless it finds the object under this very name.
+    looked_up = name if is_function else registered or name
+    if looked_up in known or (module in (None, "__main__") and (name in known or registered in known)):
+        return None
+    # There it tries both names, and follows dots.
+    names = (name, str(registered))
+    if module == "builtins":
+        is_safe = is_function and not any(hasattr(builtins, each) for each in names)
+    else:
+        is_safe = str(module or "keras").split(".")[0] in OWN_MODULES
+    return None if is_safe and not (module and "." in name) else name
 
 
 def missing_code(names: Sequence[str], file: KerasFile, keras: ModuleType) -> BuildError:

@@ -27,6 +27,7 @@ MOST_ARCHIVE_BYTES = 1 << 33
 #: An object in a configuration: a `class_name` and, as a rule, its settings under `config`.
 Entry = dict[str, Any]
 Container = Literal["archive", "folder", "hdf5", "json"]
+_ARRAY_KEYS = {"class_name", "config", "value", "dtype"}
 
 
 @dataclass
@@ -92,7 +93,8 @@ def objects_in(config: Any) -> Iterator[Entry]:
     """Each object of a configuration, before those inside it."""
     if isinstance(config, dict) and "class_name" in config:
         yield config
-        if config["class_name"] in ("__numpy__", "__tensor__"):
+        # An array is long, and holds no objects. A model's settings could claim to be one.
+        if config["class_name"] in ("__numpy__", "__tensor__") and config.keys() <= _ARRAY_KEYS:
             return
     for child in config.values() if isinstance(config, dict) else config:
         if isinstance(child, dict | list):
