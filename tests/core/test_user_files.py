@@ -49,6 +49,14 @@ def test_in_a_linked_folder_only_our_files_are_touched(toy):
     assert [file.read_text() for file in mine] == ["mine"] * 3 and (toy.root / "build-out").is_symlink()
 
 
+def test_a_repository_inside_an_artifact_is_kept(toy):
+    toy.options(layout="folder")
+    toy.build("//:a")
+    toy.write("build-out/a.bundle/.git/HEAD", "mine")
+    assert toy.build("//:a").exit_code == 0
+    assert [path.read_text() for path in toy.root.glob("build-out/**/.git/HEAD")] == ["mine"]
+
+
 def test_an_edited_artifact_is_moved_aside(toy):
     toy.build("//:a")
     toy.write("build-out/a.txt", "my edit")

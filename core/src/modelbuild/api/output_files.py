@@ -27,7 +27,7 @@ def output_file(marker: str) -> Callable[[str], Path]:
         if path.is_dir():
             raise ArgumentTypeError(f"{text} is a folder; name a file")
         output_folder(str(path.parent))
-        if path.is_file() and not str(path).startswith("/dev/"):
+        if path.is_file() and not str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/")):
             with open(path, "rb") as file:
                 head = file.read(_HEAD_BYTES)
             if head and marker.encode() not in head:

@@ -19,13 +19,15 @@ from modelbuild.plan.base_plan import REPORT_ENDING
 from modelbuild.run.report import listed_artifacts
 from modelbuild.store.blobs import tree_digest
 from modelbuild.store.scratch import remove
-from modelbuild.tracker import NOT_CONTENT, ChangedWhileRead, Tracker, Unreadable
+from modelbuild.tracker import ChangedWhileRead, Tracker, Unreadable
 
 LOGS = ".logs"
 _LIST = f"{LOGS}/.written.json"
 _LIST_VERSION = 1
 _EDITED = f"{LOGS}/.edited"
 _STAGING = ".modelbuild-staging"
+#: What other programs leave in a folder, and nobody misses.
+_LITTER = {".DS_Store", "__pycache__"}
 
 
 def check_usable(folder: Path) -> None:
@@ -100,9 +102,7 @@ class OutputFolder:
 
     def is_as_written(self, path: str, digests: set[str]) -> bool:
         tree = self.content(path)[0]
-        without_litter = {
-            name: blob for name, blob in tree.items() if not {*name.split("/")} & {*NOT_CONTENT}
-        }
+        without_litter = {name: blob for name, blob in tree.items() if _LITTER.isdisjoint(name.split("/"))}
         return tree_digest(tree) in digests or tree_digest(without_litter) in digests
 
     def take_away(self, path: str, digests: set[str]) -> None:

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
 
-#: Any runner's costs have a key, where a model or a BUILD.yaml seldom does.
-_JSON_KEY = '":'
+#: A file of costs has such a key, and other JSON, such as a tokenizer's, does not.
+_COSTS_KEY = 'nanoseconds":'
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ class RunCommand(Command):
         add("--raw", action="store_true", help="leave quantized outputs as integers")
         add(
             "--record-costs",
-            type=output_file(_JSON_KEY),
+            type=output_file(_COSTS_KEY),
             metavar="FILE",
             help="write the measured cost of each op (mlrt)",
         )
