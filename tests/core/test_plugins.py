@@ -133,3 +133,22 @@ def test_conformance_finds_each_kind_of_fault(toy, tmp_path):
         "changing `case`",
     ):
         assert words in str(failure.value)
+
+
+def test_a_plugin_keeps_a_name_that_a_later_built_in_one_also_has(toy):
+    mine = """
+from modelbuild import hookimpl
+from toy_plugin import Convert, Export, Toy
+
+@hookimpl
+def modelbuild_target_keys():
+    return {"labels": tuple[str, ...]}
+
+@hookimpl
+def modelbuild_backends():
+    return [Toy("ethos_u", exporters=[Convert, Export])]
+"""
+    toy.write("mine.py", mine)
+    toy.targets({"a": {"source": "a.toy", "backend": "ethos_u", "labels": ["x", "y"]}}, plugins=["mine.py"])
+    build = toy.build("//:a")
+    assert (build.exit_code, build.json["warnings"], toy.text()) == (0, [], "apple\n")

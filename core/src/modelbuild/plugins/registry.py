@@ -21,7 +21,7 @@ from modelbuild.api.planning import Backend
 from modelbuild.api.rules import Rule
 from modelbuild.api.stages import Converter, Importer, Inspector, Pass, Runner, Stage
 from modelbuild.plugins import validation
-from modelbuild.plugins.code import InstalledCode
+from modelbuild.plugins.code import CORE, InstalledCode
 from modelbuild.plugins.scripts import Script, snapshot_script
 from modelbuild.tracker import Tracker
 
@@ -41,8 +41,16 @@ class Table(Generic[T]):
     entries: dict[str, T] = field(default_factory=dict)
     owners: dict[str, str] = field(default_factory=dict)
     _clashes: dict[str, str] = field(default_factory=dict)
+    _giving_way: set[str] = field(default_factory=set)
 
-    def add(self, name: str, value: T, plugin: str) -> None:
+    def add(self, name: str, value: T, plugin: str, *, gives_way: bool = False) -> None:
+        if gives_way and name in self.entries:
+            return
+        if name in self._giving_way:
+            self._giving_way.remove(name)
+            del self.entries[name], self.owners[name]
+        if gives_way:
+            self._giving_way.add(name)
         if name in self.entries:
             clash = (
                 f"duplicate {self.kind} `{name}`: plugins `{self.owners[name]}` and `{plugin}` both define it"
@@ -174,8 +182,10 @@ class Registry:
             self.faults.append(f"plugin `{name}` ({origin}) is broken: {validation.describe(error)}")
             return
         self.origins[name] = origin
+        # Built-in plugins with this prefix came after the first release, whose users may have their names.
+        gives_way = name.startswith(f"{CORE}_") and origin.startswith(f"{CORE} ")
         for table, key, value in offers:
-            table.add(key, value, name)
+            table.add(key, value, name, gives_way=gives_way)
 
     def _offers(self, plugin: Any) -> Iterable[tuple[Table[Any], str, Any]]:
         def declared(kind: str) -> Any:
