@@ -130,6 +130,14 @@ def soft_suppression(x):
     yield from tf.image.non_max_suppression_with_scores(boxes, scores, 12, 0.5, soft_nms_sigma=2.0)
 
 
+def learned_rounding(x):
+    fake, limits = tf.quantization, np.array([1, 2, 3], np.float32)
+    kernel = fake.fake_quant_with_min_max_vars_per_channel(
+        normal(2, 2, 2, 3), -limits, limits, narrow_range=True
+    )
+    yield tf.nn.conv2d(fake.fake_quant_with_min_max_vars(x, -3.0, 4.0), kernel, 1, "VALID")
+
+
 def flips(x):
     yield from (tf.reverse(x, [0, 2]), tf.reverse(x, [-1, 1]))
 
@@ -164,6 +172,8 @@ def build(tmp_path_factory):
         save(workspace, function.__name__, trace(numbered(function), x=shape))
     save(workspace, "groups", trace(numbered(groups), x=[None, 3, 4, 2, 4]))
     targets = {path.parent.name: {"source": path.parent.name} for path in workspace.root.glob("*/*_model.pb")}
+    save(workspace, "trained", trace(numbered(learned_rounding), x=[1, 4, 4, 2]))
+    targets["trained"] = {"source": "trained", "options": {"runtime": "micro"}}
     workspace.targets(targets, defaults={"backend": "tflite"})
     return workspace.build("//...", "-k")
 
@@ -190,6 +200,10 @@ def test_a_3d_convolution_keeps_its_groups(build):
     expected = tf.function(numbered(groups), jit_compile=True)(x)["y0"]
     assert repairs(build, "groups") == ["grouped_conv3d"]
     np.testing.assert_allclose(runner(build, "groups")(x=x)["y0"], expected, atol=1e-5)
+
+
+def test_learned_rounding_runs_on_micro_in_float(build):
+    assert (verdict(build, "trained"), repairs(build, "trained")) == ("passed", ["micro_rounding"])
 
 
 def test_an_argmax_from_keras_is_one_op(build):

@@ -101,7 +101,7 @@ class Export(ExportOptions, Exporter):
     writes = _FILES
     tools = (*TOOLS, "tflite-micro")
     preload = PRELOAD
-    repairs = ("micro_select", "old_runtime", "static_batch")
+    repairs = ("micro_rounding", "micro_select", "old_runtime", "static_batch")
 
     def run(self, context: Context) -> None:
         from modelbuild_tflite.export.exporting import export

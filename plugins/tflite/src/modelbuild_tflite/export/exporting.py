@@ -22,6 +22,7 @@ from modelbuild_tflite.gpu.support import refuse_cpu_ops, verify_for_gpu
 from modelbuild_tflite.micro.support import arena_size, verify_for_micro
 from modelbuild_tflite.names import BEFORE_PASS, MODEL_FILE
 from modelbuild_tflite.options import AppOptions, ExportOptions
+from modelbuild_tflite.repairs.micro_rounding import MicroRounding
 from modelbuild_tflite.repairs.micro_select import MicroSelect
 from modelbuild_tflite.repairs.old_runtime import OldRuntime
 from modelbuild_tflite.repairs.static_batch import StaticBatch
@@ -85,6 +86,7 @@ def _prepare(model: Model, interface: Interface, options: ExportOptions, context
     if options.runtime == "micro":
         repairs.apply(StaticBatch(), model)
         repairs.apply(MicroSelect(), model)
+        repairs.apply(MicroRounding(), model)
     interface = flatbuffer.describe(model, interface)
     if not options.resource_variables:
         verification.refuse_variables(model)
