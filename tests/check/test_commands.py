@@ -153,7 +153,8 @@ def against(workspace, *flags):
     return workspace.command("compare", "//:float", "//:small", "//:two", "--baseline", *flags)
 
 
-def test_compare_sets_targets_beside_a_baseline_and_prints_only_its_table(workspace, baseline):
+def test_compare_sets_targets_beside_a_baseline_and_prints_only_its_table(workspace, baseline, monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)  # pytest's workers inherit one from readline.
     done = against(workspace, "earlier", "--max-size-growth", "11%")
     header, float_row, small_row, new_row = done.stdout.splitlines()
     assert done.returncode == 0
