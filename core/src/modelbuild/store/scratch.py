@@ -54,10 +54,11 @@ class Scratch:
         return started
 
     def close(self) -> None:
-        if self._held:
-            remove(self._held[0])
-            os.close(self._held[1])
-            self._held = None
+        with self._lock:
+            held, self._held = self._held, None
+        if held:
+            remove(held[0])
+            os.close(held[1])
 
     def _create(self) -> tuple[Path, int]:
         while True:
