@@ -125,10 +125,7 @@ def _fft(parts: Any, axis: int, length: int | None = None, *, inverse: bool = Fa
 
 def _rfft2d(attrs: Any, x: tf.Tensor, lengths: Any) -> Any:
     rows, columns = static(lengths)
-    if rows.bit_count() == columns.bit_count() == 1:
-        spectrum = tf.signal.rfft2d(x, [rows, columns])
-        return tf.math.real(spectrum), tf.math.imag(spectrum)
-    return _fft(_rfft(attrs, x, lengths[1:]), -2, rows)
+    return _fft([_product(x, waves) for waves in _waves(columns)], -2, rows)
 
 
 def _irfft2d(attrs: Any, real: tf.Tensor, imaginary: Any, lengths: Any) -> tf.Tensor:
