@@ -78,6 +78,8 @@ class Convert(Exporter):
         text = (context.input / "model.txt").read_text()
         (context.output / "model.txt").write_text("half-written")
         if self.gate:
+            told = repr((self, context.inputs, context.output, dict(os.environ), sys.path))
+            Path(self.gate, f"told{os.getpid()}").write_text(told)
             self.wait(Path(self.gate))
         self.misbehave(context)
         if "teh" in text and context.may_repair("typo"):

@@ -63,9 +63,7 @@ def test_both_workers_get_all_that_their_stages_read(cluster, checkout, gate):
         gate.reached(2)
         assert {cluster.worker_of(stage) for stage, _ in gate.waiting()} == set(cluster.workers)
         # Nothing that a stage is told names a place on the client's disk.
-        jobs = [
-            job.read_bytes() for w in cluster.workers for job in w.folder.glob("cache/v1/scratch/*/*/job")
-        ]
+        jobs = [told.read_bytes() for told in gate.folder.glob("told*")]
         assert len(jobs) == 2
         assert not any(bytes(there.root.parent) in job for job in jobs)
         gate.open()

@@ -34,7 +34,7 @@ def many_axes(x):
     return {
         "flipped": tf.reverse(x, [1, 2]),
         "scaled": x * part,
-        "centred": tf.expand_dims(x, -1) - tf.expand_dims(part, -1) * [1, 2],
+        "centred": tf.expand_dims(x, -1) - [1, 2],
     }
 
 
