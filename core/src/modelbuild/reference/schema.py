@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, get_args, get_origin
 
 from modelbuild.api.options import File, PythonFile
@@ -34,7 +34,7 @@ _SCALARS: dict[Any, Schema] = {
 def build_file_schema(registry: Registry) -> Schema:
     backends = registry.backends.entries
     options = {name: _object(option_fields(backend, registry)) for name, backend in backends.items()}
-    any_option = {name: schema for one in options.values() for name, schema in one["properties"].items()}
+    any_option = _keys_of_any(options.values())
     repairs = {name for stage in registry.stages() for name in stage.repairs}
     partial = {"$ref": "#/definitions/defaults"}
     common = {
@@ -135,13 +135,18 @@ def plain_default(field: Field) -> Any:
     return None if value is dataclasses.MISSING or not isinstance(value, str | int | float) else value
 
 
-def _source(registry: Registry) -> Schema:
+def _keys_of_any(objects: Iterable[Schema]) -> dict[str, Schema]:
+    """Two of them may give one name different types."""
     keys: dict[str, list[Schema]] = {}
-    for importer in registry.importers.entries.values():
-        for name, schema in _object(user_fields(importer))["properties"].items():
+    for each in objects:
+        for name, schema in each["properties"].items():
             if schema not in keys.setdefault(name, []):
                 keys[name].append(schema)
-    merged = {name: schemas[0] if len(schemas) == 1 else {"anyOf": schemas} for name, schemas in keys.items()}
+    return {name: schemas[0] if len(schemas) == 1 else {"anyOf": schemas} for name, schemas in keys.items()}
+
+
+def _source(registry: Registry) -> Schema:
+    merged = _keys_of_any(_object(user_fields(importer)) for importer in registry.importers.entries.values())
     own: dict[str, Schema] = {"path": {"type": "string"}, "format": _words(format_names(registry))}
     via = _described({"type": "string"}, "A converter or a format that the route must pass through.")
     return {"anyOf": [{"type": "string"}, _closed({"via": via, **merged, **own})]}

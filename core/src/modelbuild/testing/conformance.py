@@ -60,7 +60,11 @@ def check_backend(workspace: Workspace, target: Mapping[str, Any], *, plugins: S
     if report["artifacts"] != first.report(_LABEL)["artifacts"]:
         faults.append("not deterministic: a second build, from an empty cache, gave other bytes")
     faults += dict.fromkeys(_undeclared(uses, stages, _search_path(workspace)))
-    faults += _options_outside_the_key(workspace, target, plugins, backend["options"])
+    # Another plugin's converter has options too, and need not be on this target's route.
+    converters = [stage for stage in offered["converters"] if stage["plugin"] != backend["plugin"]]
+    foreign = _option_names(converters) - _option_names(stages)
+    options = [option for option in backend["options"] if option["name"] not in foreign]
+    faults += _options_outside_the_key(workspace, target, plugins, options)
     _declare(workspace, target, plugins)
     assert not faults, f"backend `{backend['name']}` does not conform:\n- " + "\n- ".join(faults)
 
@@ -131,6 +135,10 @@ def _distributions_by_module(search_path: tuple[str, ...]) -> dict[str, set[str]
         for module in {re.split("[/.]", line, maxsplit=1)[0] for line in lines} - {""}:
             found.setdefault(module, set()).add(canonical(distribution.name))
     return found
+
+
+def _option_names(stages: Sequence[Any]) -> set[str]:
+    return {option["name"] for stage in stages for option in stage["options"]}
 
 
 def _options_outside_the_key(
