@@ -96,7 +96,7 @@ def _factors(bounds: Bounds | None, strength: float) -> Array | None:
     if bounds is None or not (sizes := bounds.magnitudes).any():
         return None
     median = np.median(sizes[sizes > 0])
-    if sizes.max() < _OUTLIER * median:
+    if not _OUTLIER * median <= sizes.max() < np.inf:
         return None
     return np.asarray((median / np.maximum(sizes, median / 4)) ** strength, np.float32)
 

@@ -45,7 +45,8 @@ class DaskExecutor:
 
     def close(self) -> None:
         """The scheduler then cancels this client's tasks, and they kill their stages."""
-        self._resources.close()
+        with contextlib.suppress(OSError):  # A scheduler that was lost has been reported already.
+            self._resources.close()
 
     def _run_somewhere(self, job: Job, blobs: Blobs, progress: Callable[[str], None]) -> Outcome:
         failures: dict[str, WorkerLost] = {}
