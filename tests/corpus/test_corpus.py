@@ -39,6 +39,8 @@ CASES = [
     for name, row in ROWS.items()
     for variant in VARIANTS
     if VARIANTS[variant]["backend"] in row["expect"]
+    # The later sets are about reading sources, for which one form of MLRT is enough.
+    and (variant != "mlrt_per_op" or row["folder"].parent.name in ("corpus", "models"))
 ]
 pytestmark = pytest.mark.skipif(
     not ROWS, reason="MODELBUILD_TEST_DATA does not name the folder of corpus models"
