@@ -9,7 +9,6 @@ from pathlib import Path
 from modelbuild import BuildError, Context
 from modelbuild_formats import Interface, listed
 from modelbuild_tflite.flatbuffer import Model
-from modelbuild_tflite.gpu.accelerator import PORT_TYPES, GpuInterpreter, NoDriver
 from modelbuild_tflite.gpu.rules import CpuOp, known_cpu_ops
 from modelbuild_tflite.options import AppOptions
 
@@ -18,6 +17,9 @@ def verify_for_gpu(
     model: Model, interface: Interface, path: Path, options: AppOptions, context: Context
 ) -> Interface | None:
     """Returns the interface with the GPU's precision if the check can run there, and otherwise None."""
+    # This takes over half a second, which no other export should pay.
+    from modelbuild_tflite.gpu.accelerator import PORT_TYPES, GpuInterpreter, NoDriver
+
     on_gpu = dataclasses.replace(interface, precision=options.gpu_precision)
     cpu_ops, device = list(known_cpu_ops(model)), None
     try:
