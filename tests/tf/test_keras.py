@@ -76,7 +76,7 @@ def test_each_file_format_loads_for_inference(keras, name, saved, imported, nois
     result.assert_gives({"x": x}, {"y": model(x)})
     assert result.inputs["x"].shape == (None, 4, 4, 1)
     assert result.interface.repairs == (("keras2_config",) if keras is tf_keras else ())
-    assert result.stage.preload[-1] == ("tf_keras" if keras is tf_keras else "tensorflow")
+    assert result.stage.preload[-1] == keras.__name__
     assert not result.interface.state
     assert not result.interface.unchecked
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from modelbuild import Backend, BuildError, Context, Exporter, Pass, UsageError, hookimpl, option
 from modelbuild_formats import Interface, LoadedModel, ModelRunner
-from modelbuild_tf import ENVIRONMENT
+from modelbuild_tf import ENVIRONMENT, PRELOAD
 
 modelbuild_api = 1
 
@@ -25,7 +25,7 @@ class ExportOnnx(Exporter):
     consumes, produces = "tf.model", "onnx.model"
     writes = ("model.onnx", "interface.json")
     tools = ("tensorflow", "tf2onnx", "onnx")
-    preload = ("tensorflow", "tf2onnx")
+    preload = (*PRELOAD, "tf2onnx")
     environment = ENVIRONMENT
 
     opset: int = option(17, "The version of ONNX's operators, from 14 to 18.")

@@ -20,7 +20,7 @@ class NumPyStage(Stage):
     """A stage that streams tensors, and so needs little memory however large its inputs are."""
 
     tools = ("numpy",)
-    preload = ("numpy", "numpy.random")
+    preload = ("numpy", "modelbuild_check.toolkit")
 
     def memory(self, input_bytes: int) -> int:
         return min(input_bytes, 256 * 2**20)

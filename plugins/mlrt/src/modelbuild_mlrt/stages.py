@@ -10,7 +10,7 @@ from modelbuild import Context, Converter, File, Importer, Inspector, Plan, Usag
 from modelbuild_formats import CallsHeader, LoadedModel, ModelRunner
 from modelbuild_mlrt.backend_compilers import EXTENSION_POINT, BackendCompiler
 from modelbuild_mlrt.options import DEFAULT_COST_THRESHOLD, Batching
-from modelbuild_tf import ENVIRONMENT
+from modelbuild_tf import ENVIRONMENT, PRELOAD
 
 ARTIFACT = "model.mlrt"
 
@@ -23,7 +23,7 @@ class Compile(Converter):
     consumes, produces = "tf.model", "mlrt.keyed"
     writes = ("module.mlir", "loop_forms.mlir", "interface.json")
     tools = ("tensorflow", "protobuf", "xdsl")
-    preload = ("tensorflow", "xdsl.dialects.func", "xdsl.transforms.canonicalize")
+    preload = (*PRELOAD, "xdsl.dialects.func", "xdsl.transforms.canonicalize")
     environment = ENVIRONMENT
     dumps_ir = True
 
@@ -112,7 +112,7 @@ class Run(ModelRunner):
     name = "mlrt.run"
     consumes = "mlrt.model"
     tools = ("tensorflow", "protobuf", "ml-dtypes")
-    preload = ("tensorflow",)
+    preload = PRELOAD
     environment = ENVIRONMENT
 
     def load(self, context: Context) -> LoadedModel:

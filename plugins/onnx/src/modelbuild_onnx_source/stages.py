@@ -16,7 +16,7 @@ from modelbuild import Context, Converter, File, Importer, Inspector, Stage, opt
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_onnx_source import recognition
 from modelbuild_onnx_source.layout import Layout, with_layout
-from modelbuild_tf import ENVIRONMENT, GRAPH_REPAIRS, InputSpec, Needs
+from modelbuild_tf import ENVIRONMENT, GRAPH_REPAIRS, PRELOAD, InputSpec, Needs
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class ConvertOnnx(Needs, Converter):
     writes = ("saved_model.pb", "interface.json")
     requires = ("onnx", "onnx-ir")
     tools = ("tensorflow", "numpy", "protobuf")
-    preload = ("tensorflow", "onnx_ir")
+    preload = (*PRELOAD, "onnx_ir")
     environment = ENVIRONMENT
     repairs = (*GRAPH_REPAIRS, "narrowed_float64", "unrolled_rnn")
     keeps_ports = False

@@ -10,9 +10,11 @@ from modelbuild_check import CALIBRATION_SAMPLES, Check, SampleSource
 from modelbuild_formats import Interface
 from modelbuild_quant.scheme import Mode, Runtime, Scheme
 from modelbuild_tf import ENVIRONMENT
+from modelbuild_tf import PRELOAD as TENSORFLOW
 from modelbuild_tflite import PRELOAD, TOOLS, Export, Release
 
 FLATBUFFER, GRAPH = "tflite.model", "tf.model"
+_REFINER = "modelbuild_quant.refine.refiner"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class _FlatbufferStage(Stage):
 class Apply(_FlatbufferStage):
     """Quantize a float flatbuffer in one mode, and refine it if there are samples."""
 
+    preload = (*PRELOAD, _REFINER)
     tools: ClassVar[tuple[str, ...]] = (*TOOLS, "scipy")
 
     scheme: Scheme = field(default_factory=Scheme)
@@ -83,7 +86,7 @@ class Apply(_FlatbufferStage):
 class ApplyWithTensorFlow(Apply):
     """Quantize a float flatbuffer to int8, the one mode whose quantizer is TensorFlow's."""
 
-    environment, preload, tools = ENVIRONMENT, ("tensorflow",), ("tensorflow", *Apply.tools)
+    environment, preload, tools = ENVIRONMENT, (*TENSORFLOW, _REFINER), ("tensorflow", *Apply.tools)
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class ShrinkWeights(Stage):
     name = "quant.shrink_weights"
     consumes = produces = GRAPH
     writes = ("saved_model.pb", "interface.json", "layers.json")
-    environment, preload, tools = ENVIRONMENT, ("tensorflow",), ("tensorflow", "numpy")
+    environment, preload, tools = ENVIRONMENT, TENSORFLOW, ("tensorflow", "numpy")
 
     scheme: Scheme
 

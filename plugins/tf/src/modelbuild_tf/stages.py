@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from modelbuild import BuildError, Context, File, Importer, Inspector, Stage, option
 from modelbuild_formats import LoadedModel, ModelRunner, Repairs
-from modelbuild_tf import ENVIRONMENT, recognition
+from modelbuild_tf import ENVIRONMENT, PRELOAD, recognition
 from modelbuild_tf.needs import Needs
 from modelbuild_tf.options import FORMATS, GRAPH_DEF, KERAS, MLIR, SAVED_MODEL, SourceOptions
 from modelbuild_tf.recognition import KerasHeader
@@ -44,11 +44,11 @@ class _LoadsSource(SourceOptions, Stage):
         "tensorflow-model-optimization",
     )
 
-    keras2: bool = option(False, "Whether to import tf_keras ahead of time.", internal=True)
+    keras: str | None = option(None, "Which Keras to import ahead of time.", internal=True)
 
     @property
     def preload(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("tensorflow", "tf_keras") if self.keras2 else ("tensorflow",)
+        return (*PRELOAD, self.keras) if self.keras else PRELOAD
 
     def memory(self, input_bytes: int) -> int:
         return 2**28 + 6 * input_bytes
@@ -80,7 +80,7 @@ class ImportModel(Needs, _LoadsSource, Importer):
         if format != KERAS:
             return dataclasses.replace(self, **{**wanted, "no_loops": False})
         if path is None:
-            return dataclasses.replace(self, **wanted)
+            return dataclasses.replace(self, keras="keras", **wanted)
         header = KerasHeader.read(path)
         if header.config is not None and not (self.python or self.lambdas):
             wanted["no_loops"] &= b'"unroll"' in header.config
@@ -90,7 +90,7 @@ class ImportModel(Needs, _LoadsSource, Importer):
             wanted["float32_ports"] &= wanted["float32"]
         if not self.weights and (weights := recognition.weights_beside(path)):
             wanted["weights"] = File(weights)
-        return dataclasses.replace(self, keras2=header.is_keras2, **wanted)
+        return dataclasses.replace(self, keras="tf_keras" if header.is_keras2 else "keras", **wanted)
 
     def reference(self) -> RunSource:
         return RunSource(
@@ -135,8 +135,7 @@ class RunModel(ModelRunner):
 
     name = "tf.run_model"
     consumes = "tf.model"
-    environment = ENVIRONMENT
-    preload = tools = ("tensorflow",)
+    environment, preload, tools = ENVIRONMENT, PRELOAD, ("tensorflow",)
 
     def load(self, context: Context) -> LoadedModel:
         from modelbuild_tf.frozen.loading import load
@@ -150,8 +149,7 @@ class InspectModel(Inspector):
 
     name = "tf.inspect"
     consumes = "tf.model"
-    environment = ENVIRONMENT
-    preload = tools = ("tensorflow",)
+    environment, preload, tools = ENVIRONMENT, PRELOAD, ("tensorflow",)
 
     def run(self, context: Context) -> None:
         from modelbuild_tf.frozen import freeze
@@ -165,8 +163,7 @@ class OutlineSource(Inspector):
     """Describe a source from its file alone."""
 
     name = "tf.outline"
-    environment = ENVIRONMENT
-    preload = tools = ("tensorflow",)
+    environment, preload, tools = ENVIRONMENT, PRELOAD, ("tensorflow",)
 
     format: str
 
@@ -182,8 +179,7 @@ class SuggestKeys(Stage):
 
     name = "tf.suggest"
     writes = ("source.json",)
-    environment = ENVIRONMENT
-    preload = tools = ("tensorflow",)
+    environment, preload, tools = ENVIRONMENT, PRELOAD, ("tensorflow",)
 
     def run(self, context: Context) -> None:
         from modelbuild_tf.suggestion import suggest_source_keys

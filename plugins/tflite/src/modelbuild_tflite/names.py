@@ -6,5 +6,5 @@ MODEL_FILE = "model.tflite"
 BEFORE_PASS = "before_pass_"
 
 #: For a stage that uses the toolkit. With these it shares the built-in stages' warm worker.
-PRELOAD: tuple[str, ...] = ("numpy", "ai_edge_litert.schema_py_generated", "ai_edge_litert.interpreter")
+PRELOAD: tuple[str, ...] = ("numpy", "modelbuild_tflite.toolkit")
 TOOLS: tuple[str, ...] = ("ai-edge-litert", "flatbuffers", "numpy")

@@ -10,6 +10,7 @@ from typing import Literal
 from modelbuild import Context, Converter, Exporter, Importer, Inspector, Runner, Stage, option
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_tf import ENVIRONMENT
+from modelbuild_tf import PRELOAD as TENSORFLOW
 from modelbuild_tflite.names import FORMAT, MODEL_FILE, PRELOAD, TOOLS
 from modelbuild_tflite.options import (
     ACCELERATOR_HELP,
@@ -67,7 +68,7 @@ class Convert(ConvertOptions, Converter):
     consumes, produces = "tf.model", FORMAT
     writes = _FILES
     tools = ("tensorflow", "protobuf", *TOOLS)
-    preload = ("tensorflow",)
+    preload = TENSORFLOW
     environment = ENVIRONMENT
     repairs = (
         "dropped_activation",
@@ -146,7 +147,7 @@ class PrintMlir(Exporter):
     consumes, produces = FORMAT, "tflite.mlir"
     writes = ("model.mlir",)
     tools = ("tensorflow",)
-    preload = ("tensorflow",)
+    preload = TENSORFLOW
     environment = ENVIRONMENT
 
     mlir: bool = option(False, "Also write `<name>.mlir`: the artifact as text in the TFL dialect.")

@@ -9,4 +9,3 @@ PRELOAD = (
     "jaxlib.xla_client",
     *(f"jaxlib.mlir.dialects.{name}" for name in ("stablehlo", "mhlo", "chlo")),
 )
-WITH_TENSORFLOW = ("tensorflow", *PRELOAD)

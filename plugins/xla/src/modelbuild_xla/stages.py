@@ -10,9 +10,10 @@ from modelbuild import Backend, Context, Converter, Exporter, Inspector, Plan, S
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_quant import Scheme
 from modelbuild_tf import ENVIRONMENT
+from modelbuild_tf import PRELOAD as TENSORFLOW
 from modelbuild_xla.c_library.names import LIBRARY
 from modelbuild_xla.c_library.stages import BuildLibrary, CompileRuntime
-from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS, WITH_TENSORFLOW
+from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS
 from modelbuild_xla.options import BatchOptions, CLibrary, ExportOptions
 from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS
 
@@ -25,7 +26,7 @@ class Lower(BatchOptions, Converter):
     consumes, produces = "tf.model", FORMAT
     writes = ("interface.json",)
     tools = ("tensorflow", *TOOLS)
-    environment, preload = ENVIRONMENT, WITH_TENSORFLOW
+    environment, preload = ENVIRONMENT, (*TENSORFLOW, *PRELOAD)
     repairs = (DROPPED_DIAGNOSTICS,)
     dumps_ir = True
 
