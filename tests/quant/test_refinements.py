@@ -67,6 +67,20 @@ def test_uneven_channels_are_equalized_in_full_integer(tmp_path, name):
     assert source.quantize("int8", refine=False).error > 4 * refined.error
 
 
+@pytest.mark.parametrize("activation", [tf.nn.relu, hard_swish])
+def test_a_skip_is_equalized_apart_from_a_sum_whose_channels_are_all_wide(tmp_path, activation):
+    def model(x):
+        x = activation(conv(x, weights(1, 1, 8, 16) * UNEVEN))
+        inner = tf.nn.depthwise_conv2d(x, weights(3, 3, 16, 1) * 4 / UNEVEN[:, None], [1] * 4, "SAME")
+        return conv(conv(tf.nn.relu(inner), weights(1, 1, 16, 16) * 40) + x, weights(1, 1, 16, 8))
+
+    source = Converted.of(tmp_path, model, x=IMAGES)
+    refined = source.quantize("int8", require_integer=True)
+    assert "equalize_skips" in refined.kept
+    assert refined.error < 0.06
+    assert source.quantize("int8", refine=False).error > 4 * refined.error
+
+
 def test_a_range_is_cut_where_the_activation_is_flat(tmp_path):
     source = Converted.of(
         tmp_path, lambda x: tf.tanh(x @ weights(8, 8) + np.float32([-60, *[0] * 7])), x=IMAGES

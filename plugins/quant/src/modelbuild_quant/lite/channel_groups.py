@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class ChannelGroup:
     gates: list[Gate] = field(default_factory=list)
     #: The other ops that give its tensors.
     passing: list[Any] = field(default_factory=list)
+    is_weighting: bool = False
 
 
 def channel_groups(flow: Dataflow) -> list[ChannelGroup]:
@@ -43,7 +44,7 @@ def channel_groups(flow: Dataflow) -> list[ChannelGroup]:
 def weighting_groups(flow: Dataflow) -> list[ChannelGroup]:
     """Those that begin with such a weighting. Its maker is a layer, or else a sigmoid."""
     return [
-        group
+        replace(group, is_weighting=True)
         for group in _groups(flow, min)
         if len(group.makers) == 1 and not group.gates and any(_is_weighting(flow, op) for op in group.passing)
     ]

@@ -36,25 +36,29 @@ _WORTHWHILE, _WORTH_AN_OP = 1.2, 2.0
 def _propose(variant: Variant, bench: Bench) -> Proposal | None:
     flow = Dataflow(flatbuffer.clone(variant.draft.model))
     is_integer = variant.scheme.mode == "int8"
-    weightings = weighting_groups(flow) if is_integer else []
-    groups = [
-        group
-        for group in (*channel_groups(flow), *weightings)
-        if variant.chosen.keys().isdisjoint(map(flow.key, _ops(group))) and (is_integer or not group.gates)
-    ]
+    groups = [group for group in channel_groups(flow) if is_integer or not group.gates]
+    ranges, layers = equalize(flow, groups + (weighting_groups(flow) if is_integer else []), variant, bench)
+    if not layers:
+        return None
+    draft = dataclasses.replace(variant.draft, model=flow.model, ranges=variant.draft.ranges | ranges)
+    return Proposal(bench.maker.make(variant.scheme, draft), layers)
+
+
+def equalize(
+    flow: Dataflow, groups: list[ChannelGroup], variant: Variant, bench: Bench
+) -> tuple[Ranges, list[str]]:
+    """Rescale the groups that gain by it. Returns the new ranges, and the keys of their makers."""
+    groups = [group for group in groups if variant.chosen.keys().isdisjoint(map(flow.key, _ops(group)))]
     seen = channel_bounds(flow, [index for group in groups for index in group.tensors], bench.samples.fitting)
     ranges: Ranges = {}
     layers: list[str] = []
     for group in groups:
         bounds = _bounds(flow, group, seen)
-        if bounds and (factors := _factors(flow, group, bounds, group in weightings)) is not None:
+        if bounds and (factors := _factors(flow, group, bounds)) is not None:
             ranges |= _rescale(flow, group, bounds, factors)
             seen |= {index: seen[index].scaled(factors) for index in group.tensors}
             layers += map(flow.key, group.makers)
-    if not layers:
-        return None
-    draft = dataclasses.replace(variant.draft, model=flow.model, ranges=variant.draft.ranges | ranges)
-    return Proposal(bench.maker.make(variant.scheme, draft), layers)
+    return ranges, layers
 
 
 def _ops(group: ChannelGroup) -> list[object]:
@@ -80,14 +84,12 @@ def _bounds(flow: Dataflow, group: ChannelGroup, seen: Mapping[int, Bounds]) -> 
     return bounds
 
 
-def _factors(
-    flow: Dataflow, group: ChannelGroup, bounds: Mapping[int, Bounds], is_weighting: bool
-) -> Array | None:
+def _factors(flow: Dataflow, group: ChannelGroup, bounds: Mapping[int, Bounds]) -> Array | None:
     spans = np.array([each.high - each.low for each in bounds.values()], np.float64)
     if not spans.any(axis=1).all():
         return None
     # A weighting and its product are in different units, and neither may get worse.
-    sizes = np.max(spans / spans.max(axis=1, keepdims=True) if is_weighting else spans, axis=0)
+    sizes = np.max(spans / spans.max(axis=1, keepdims=True) if group.is_weighting else spans, axis=0)
     sizes = np.maximum(sizes, _QUIETEST * np.median(sizes[sizes > 0]))
     room = sizes.max() / sizes
     for op in (*group.makers, *group.passing):

@@ -24,6 +24,7 @@ from modelbuild_quant.refine.least_error import LEAST_ERROR_RANGES
 from modelbuild_quant.refine.normalizations import SPARE_NORMALIZATIONS
 from modelbuild_quant.refine.refinement import Refinement
 from modelbuild_quant.refine.round_by_data import ROUND_BY_DATA
+from modelbuild_quant.refine.skips import EQUALIZE_SKIPS
 from modelbuild_quant.refine.smooth import SMOOTH_OUTLIERS
 from modelbuild_quant.scheme import REFINED_MODES, Runtime
 
@@ -32,6 +33,7 @@ _OF_DRAFTS = (
     SPARE_NORMALIZATIONS,
     SPARE_ATTENTION,
     EQUALIZE_CHANNELS,
+    EQUALIZE_SKIPS,
     SMOOTH_OUTLIERS,
     CUT_FLAT_RANGES,
     LEAST_ERROR_RANGES,
