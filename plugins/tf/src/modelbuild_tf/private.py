@@ -71,6 +71,8 @@ def quick_keras_loading() -> Iterator[None]:
     """Spares Keras 3 some needless work. Only for a model that has just Keras's own layers."""
     from keras.initializers import VarianceScaling
     from keras.src.saving import saving_lib
+    from tensorflow.python import pywrap_tfe
+    from tensorflow.python.eager import context
 
     def blank(self: Any, shape: Sequence[int], dtype: str | None = None) -> Any:
         """Every weight is read from the file next, so random ones need not be drawn."""
@@ -79,9 +81,13 @@ def quick_keras_loading() -> Iterator[None]:
     draw, skipped = VarianceScaling.__call__, saving_lib.get_attr_skipset
     # Keras means to cache the second, but looks it up under another name than it stores it.
     VarianceScaling.__call__, saving_lib.get_attr_skipset = blank, functools.cache(skipped)
+    # Else TensorFlow wraps each op that makes a variable in a function, and optimizes that.
+    context.ensure_initialized()
+    pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, False)
     try:
         yield
     finally:
+        pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, True)
         VarianceScaling.__call__, saving_lib.get_attr_skipset = draw, skipped
 
 
