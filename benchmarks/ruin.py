@@ -36,8 +36,9 @@ def main() -> None:
     targets = {}
     for model in sorted(arguments.models.resolve().glob("*.keras")):
         for mode in MODES:
-            plain = {"calibration": str(images / "calibration"), "refine": False} if mode == "int8" else {}
-            targets[f"{model.stem}_{mode}"] = {"source": str(model), "quantization": {"mode": mode, **plain}}
+            samples = {"calibration": str(images / "calibration")} if mode == "int8" else {}
+            plain = {"mode": mode, "refine": False, **samples}
+            targets[f"{model.stem}_{mode}"] = {"source": str(model), "quantization": plain}
     build_file = {"workspace": {}, "defaults": defaults, "targets": targets}
     (arguments.folder / "BUILD.yaml").write_text(json.dumps(build_file))
     command = [sys.executable, "-m", "modelbuild", "//:all", "-k", "--json"]

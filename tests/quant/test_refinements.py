@@ -81,6 +81,22 @@ def test_a_skip_is_equalized_apart_from_a_sum_whose_channels_are_all_wide(tmp_pa
     assert source.quantize("int8", refine=False).error > 4 * refined.error
 
 
+def test_a_constant_for_each_channel_is_repeated_along_rows_with_the_same_answers(tmp_path, monkeypatch):
+    def model(x):
+        return tf.nn.max_pool2d(x - np.float32([0.5, -1, 2]), 8, 8, "SAME")
+
+    source = Converted.of(tmp_path, model, x=normal(8, 48, 48, 3))
+    small = source.quantize("int8")
+    monkeypatch.setattr("modelbuild_quant.lite.broadcasts._MOST_SIZE", 1)
+    large = source.quantize("int8")
+    shapes = [
+        [list(each.shape) for each in flatbuffer.parse(one.content).subgraphs[0].tensors]
+        for one in (small, large)
+    ]
+    assert [[1, 1, 48, 3] in each for each in shapes] == [False, True]
+    assert large.error == small.error
+
+
 def test_a_range_is_cut_where_the_activation_is_flat(tmp_path):
     source = Converted.of(
         tmp_path, lambda x: tf.tanh(x @ weights(8, 8) + np.float32([-60, *[0] * 7])), x=IMAGES

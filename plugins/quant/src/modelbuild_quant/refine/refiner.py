@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from modelbuild import Context
 from modelbuild_quant.lite.all_integer import require_integer
+from modelbuild_quant.lite.broadcasts import repeat_along_rows
 from modelbuild_quant.lite.making import VariantMaker
 from modelbuild_quant.lite.runnable import runnable_part
 from modelbuild_quant.lite.variant import Variant
@@ -80,7 +81,10 @@ class Refiner:
                 self._try(refinement, best)
         if is_required:
             require_integer(best.variant)
-        return dataclasses.replace(best.variant, effects=effects, steps=best.steps)
+        model = best.variant.model
+        if variant.scheme.refine and variant.scheme.mode == "int8" and not self.maker.runtime.micro:
+            model = repeat_along_rows(model, self.maker.source.size)
+        return dataclasses.replace(best.variant, model=model, effects=effects, steps=best.steps)
 
     def _try(self, refinement: Refinement, best: _Best) -> None:
         scheme = best.variant.scheme
