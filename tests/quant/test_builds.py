@@ -94,6 +94,30 @@ def test_auto_with_only_a_size_takes_the_most_faithful_that_fits(workspace):
     assert workspace.build("//:foo").report("//:foo")["quantization"]["mode"] == "float16"
 
 
+def test_auto_counts_the_exported_size_and_keeps_to_the_mode_and_the_runtime(workspace):
+    options = {"options": {"metadata": {"note": "x" * 2000}}}
+    workspace.targets({"half": target("float16", **options)})
+    size = workspace.build("//:half").target("//:half")["size"]
+    hopeless = {"data": "test.npz", "max_error": 1e-4}
+    workspace.targets(
+        {
+            "tight": target(
+                {"mode": "auto", "modes": ["float16", "dynamic"]}, check={"max_size": size - 1}, **options
+            ),
+            "hopeless": target(
+                {"mode": "auto", "modes": ["int8"], **PLAIN}, check=hopeless, options={"runtime": "micro"}
+            ),
+            "board": target("none", check={"max_size": 100}, options={"runtime": "micro"}),
+        }
+    )
+    build = workspace.build("//:all", "-k")
+    assert build.report("//:tight")["quantization"]["mode"] == "dynamic"
+    # Only with every layer in float would int8 meet that limit.
+    assert build.target("//:hopeless")["error"]["code"] == "nothing_fits"
+    hint = build.target("//:board")["error"]["hint"]
+    assert "auto" in hint and "dynamic" not in hint
+
+
 @pytest.mark.parametrize("backend", ["xla", "mlrt"])
 def test_other_backends_get_narrow_weights(workspace, backend):
     modes = ("none", "float16", "weight_int8")

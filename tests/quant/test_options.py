@@ -180,3 +180,12 @@ def test_a_rule_that_would_be_ignored_is_refused_beside_a_valid_one(layers, tmp_
     stage.recipe.path.write_text(json.dumps([valid, faulty]))
     with pytest.raises(BuildError, match=words):
         layers.apply(stage, calibrate=False)
+
+
+def test_gptq_in_a_recipe_is_refused_since_it_would_leave_floats_labelled_as_integers(layers, tmp_path):
+    stage = recipe(tmp_path)
+    stage.recipe.path.write_bytes(
+        stage.recipe.path.read_bytes().replace(b"min_max_uniform_quantize", b"GPTQ")
+    )
+    with pytest.raises(BuildError, match="asks for GPTQ"):
+        layers.apply(stage)

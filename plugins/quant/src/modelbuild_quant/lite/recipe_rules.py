@@ -21,6 +21,12 @@ _CHOICES = {
 def check_rules(rules: Sequence[Mapping[str, Any]], tensor_names: Sequence[str]) -> None:
     for number, rule in enumerate(rules, 1):
         _check_choices(rule, number)
+        # Given only ranges, it would label the float weights as integers.
+        if rule["algorithm_key"] == algorithm_manager.AlgorithmName.GPTQ:
+            raise bad_recipe(
+                f"rule {number} of the recipe asks for GPTQ, whose statistics calibration does not take",
+                "use `mode: weight_int4` with `calibration`, which rounds by the same method",
+            )
         if rule["algorithm_key"] != algorithm_manager.AlgorithmName.NO_QUANTIZE:
             _check_supported(rule, number)
         # ai-edge-quantizer searches an op's output names, each followed by a semicolon.
