@@ -188,4 +188,4 @@ def test_gptq_in_a_recipe_is_refused_since_it_would_leave_floats_labelled_as_int
         stage.recipe.path.read_bytes().replace(b"min_max_uniform_quantize", b"GPTQ")
     )
     with pytest.raises(BuildError, match="asks for GPTQ"):
-        layers.apply(stage)
+        layers.apply(stage, calibrate=False)
