@@ -4,11 +4,13 @@
     .venv/bin/python benchmarks/engine.py --peers /some/prefix
 
 But for the last part, every target is a chain of three trivial actions, so the tool itself is timed.
+The first builds take most of the time, and `--keep` saves them for the next run.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import itertools
 import os
 import re
@@ -86,7 +88,6 @@ class Tool:
     environment: dict[str, str] = field(default_factory=dict)
     shutdown: list[str] = field(default_factory=list)
     peak_bytes: int = 0
-    edits: int = 0
 
     def run(self, command: list[str] | None = None) -> float:
         environment = {**os.environ, **self.environment}
@@ -110,18 +111,24 @@ class Tool:
     def edit_build_file(self) -> None:
         """Give one target a source that it never had, so that its three actions run."""
         file = next(self.folder.glob("p0/BUILD*"))
-        self.edits += 1
-        (file.parent / f"new{self.edits}.src").write_text(f"{time.time_ns()}\n")
-        file.write_text(re.sub(r"\b(t0|new\d+)\.src", f"new{self.edits}.src", file.read_text()))
+        name = f"new{time.time_ns()}.src"
+        (file.parent / name).write_text(name)
+        file.write_text(re.sub(r"\b(t0|new\d+)\.src", name, file.read_text()))
 
 
-def write_sources(folder: Path, count: int) -> dict[str, list[str]]:
+def write(path: Path, text: str) -> None:
+    """A file that an earlier run has kept stays as it is."""
+    if not path.exists():
+        path.write_text(text)
+
+
+def write_sources(folder: Path, count: int, *, equal: bool = False) -> dict[str, list[str]]:
     """The names of each package's targets."""
     packages: dict[str, list[str]] = {}
     for index in range(count):
         package = folder / f"p{index // PACKAGE_SIZE}"
         package.mkdir(parents=True, exist_ok=True)
-        (package / f"t{index}.src").write_text(f"{index}\n")
+        write(package / f"t{index}.src", f"{0 if equal else index}\n")
         packages.setdefault(package.name, []).append(f"t{index}")
     return packages
 
@@ -133,14 +140,15 @@ def copy_steps(folder: Path, count: int) -> Iterator[tuple[str, str]]:
             yield from itertools.pairwise(files)
 
 
-def modelbuild(folder: Path, count: int) -> Tool:
-    for package, names in write_sources(folder, count).items():
+def modelbuild(folder: Path, count: int, *, equal: bool = False) -> Tool:
+    for package, names in write_sources(folder, count, equal=equal).items():
         targets = "".join(f"  {name}: {{source: {name}.src}}\n" for name in names)
-        (folder / package / "BUILD.yaml").write_text(
-            f"defaults: {{backend: chain, check: false}}\ntargets:\n{targets}"
+        write(
+            folder / package / "BUILD.yaml",
+            f"defaults: {{backend: chain, check: false}}\ntargets:\n{targets}",
         )
-    (folder / "chain.py").write_text(PLUGIN)
-    (folder / "BUILD.yaml").write_text("workspace: {plugins: chain.py}\n")
+    write(folder / "chain.py", PLUGIN)
+    write(folder / "BUILD.yaml", "workspace: {plugins: chain.py}\n")
     build = str(Path(sys.executable).with_name("build"))
     return Tool(folder, [build, "//..."], {"MODELBUILD_CACHE_DIR": f"{folder}.cache"}, [build, "shutdown"])
 
@@ -148,10 +156,10 @@ def modelbuild(folder: Path, count: int) -> Tool:
 def bazel(folder: Path, count: int, prefix: Path) -> Tool:
     for package, names in write_sources(folder, count).items():
         rules = "".join(f'chain(name = "{name}", src = "{name}.src")\n' for name in names)
-        (folder / package / "BUILD").write_text(f'load("//:chain.bzl", "chain")\n{rules}')
-    (folder / "chain.bzl").write_text(BAZEL_RULE)
-    (folder / "BUILD").write_text('platform(name = "host")\n')
-    (folder / "WORKSPACE").touch()
+        write(folder / package / "BUILD", f'load("//:chain.bzl", "chain")\n{rules}')
+    write(folder / "chain.bzl", BAZEL_RULE)
+    write(folder / "BUILD", 'platform(name = "host")\n')
+    write(folder / "WORKSPACE", "")
     # conda-forge's `bazel` wrapper forces batch mode, which would deny it its warm server.
     client = [
         f"{prefix}/bin/bazel-real",
@@ -165,13 +173,13 @@ def bazel(folder: Path, count: int, prefix: Path) -> Tool:
 
 def ninja(folder: Path, count: int, prefix: Path) -> Tool:
     steps = "".join(f"build {output}: copy {source}\n" for source, output in copy_steps(folder, count))
-    (folder / "build.ninja").write_text(f"rule copy\n  command = cp $in $out\n{steps}")
+    write(folder / "build.ninja", f"rule copy\n  command = cp $in $out\n{steps}")
     return Tool(folder, [f"{prefix}/bin/ninja"])
 
 
 def doit(folder: Path, count: int, prefix: Path) -> Tool:
     steps = list(copy_steps(folder, count))
-    (folder / "dodo.py").write_text(DOIT_TASKS.format(steps=steps))
+    write(folder / "dodo.py", DOIT_TASKS.format(steps=steps))
     return Tool(folder, [f"{prefix}/bin/doit", "--reporter", "zero"])
 
 
@@ -210,24 +218,21 @@ def against_peers(folder: Path, prefix: Path, started: list[Tool]) -> None:
                 *map(milliseconds, times),
                 f"{times[0] / times[1]:.2f}",
             )
-        for tool in tools[:2]:
-            tool.run(tool.shutdown)
 
 
 def against_bazel_at_scale(folder: Path, prefix: Path, started: list[Tool]) -> None:
     """Our sources are equal, which spares the first build 30,000 stages and changes nothing after."""
-    tools = [modelbuild(folder / "edited", 10_000), bazel(folder / "edited-bazel", 10_000, prefix)]
+    tools = [
+        modelbuild(folder / "edited", 10_000, equal=True),
+        bazel(folder / "edited-bazel", 10_000, prefix),
+    ]
     started += tools
-    for source in tools[0].folder.glob("p*/*.src"):
-        source.write_text("equal\n")
     print()
     row("Work, 10,000 targets", "modelbuild", "Bazel", "Ratio")
     print("|---|---|---|---|")
     for work, before in (("Nothing to do", None), ("One BUILD file edited", Tool.edit_build_file)):
         ours, theirs = medians(tools, before, rounds=8)
         row(work, milliseconds(ours), milliseconds(theirs), f"{ours / theirs:.2f}")
-    for tool in tools:
-        tool.run(tool.shutdown)
 
 
 def against_itself(folder: Path, started: list[Tool]) -> None:
@@ -277,6 +282,22 @@ def against_a_script() -> None:
         subprocess.run([sys.executable, Path(__file__).with_name("tflite.py"), "--only", source], check=True)
 
 
+@contextlib.contextmanager
+def workspaces(keep: Path | None) -> Iterator[tuple[Path, list[Tool]]]:
+    """A folder for them, and a list for the tools whose servers must be stopped."""
+    started: list[Tool] = []
+    if keep:
+        yield keep.resolve(), started
+        return
+    with tempfile.TemporaryDirectory(prefix="engine-benchmark-") as folder:
+        try:
+            yield Path(folder), started
+        finally:
+            for tool in started:
+                if tool.shutdown:
+                    tool.run(tool.shutdown)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -285,21 +306,23 @@ def main() -> None:
         "--peers", type=Path, help="a prefix that has bazel, ninja and doit; else they are left out"
     )
     parser.add_argument("--only", choices=PARTS)
+    parser.add_argument(
+        "--keep",
+        type=Path,
+        metavar="FOLDER",
+        help="keep the peers' workspaces here, and their servers running",
+    )
     arguments = parser.parse_args()
     parts = [arguments.only] if arguments.only else PARTS
-    started: list[Tool] = []
-    with tempfile.TemporaryDirectory(prefix="engine-benchmark-") as folder:
-        try:
-            if "peers" in parts and arguments.peers:
-                against_peers(Path(folder), arguments.peers.resolve(), started)
-            if "edit" in parts and arguments.peers:
-                against_bazel_at_scale(Path(folder), arguments.peers.resolve(), started)
-            if "scale" in parts:
-                against_itself(Path(folder), started)
-        finally:
-            for tool in started:
-                if tool.shutdown:
-                    tool.run(tool.shutdown)
+    if "peers" in parts and arguments.peers:
+        with workspaces(arguments.keep) as (folder, started):
+            against_peers(folder, arguments.peers.resolve(), started)
+    if "edit" in parts and arguments.peers:
+        with workspaces(arguments.keep) as (folder, started):
+            against_bazel_at_scale(folder, arguments.peers.resolve(), started)
+    if "scale" in parts:
+        with workspaces(None) as (folder, started):  # It times first builds.
+            against_itself(folder, started)
     if "script" in parts:
         against_a_script()
 
