@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, urlsplit
 
 from modelbuild import UsageError
+from modelbuild_remote import netrc_login
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
@@ -41,19 +42,5 @@ class Access:
         login, _, host = parts.netloc.rpartition("@")
         proxies = tuple(item for item in os.environ.items() if item[0].lower().endswith("_proxy"))
         ca_file = next(filter(None, map(os.environ.get, _CA_VARIABLES)), None)
-        login = unquote(login) or _from_netrc(parts.hostname or "")
+        login = unquote(login) or netrc_login(parts.hostname or "")
         return cls(parts._replace(netloc=host, fragment="").geturl(), login, token, proxies, ca_file)
-
-
-def _from_netrc(host: str) -> str:
-    import netrc
-
-    path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
-    try:
-        found = netrc.netrc(path).hosts.get(host)
-    except OSError:
-        return ""
-    except (netrc.NetrcParseError, UnicodeError):
-        hint = "write each entry as `machine HOST login USER password PASSWORD`"
-        raise UsageError(f"{path} is not a valid netrc file", hint=hint) from None
-    return f"{found[0]}:{found[2]}" if found else ""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import base64
-import netrc
 import os
 import re
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from modelbuild import UsageError
+from modelbuild_remote.logins import netrc_login
 
 _TOKEN = "MODELBUILD_REMOTE_CACHE_TOKEN"
 _USER = "MODELBUILD_REMOTE_CACHE_USER"
@@ -49,28 +49,21 @@ def _split(text: str) -> SplitResult | None:
 def _authorization(parts: SplitResult) -> str | None:
     if parts.username or parts.password:
         password = os.environ.get(_PASSWORD, "") if parts.password is None else unquote(parts.password)
-        return _basic(unquote(parts.username or ""), password)
+        return _basic(f"{unquote(parts.username or '')}:{password}")
     if token := os.environ.get(_TOKEN, "").strip():
         if not re.fullmatch(r"[!-~]+", token):
             message = f"${_TOKEN} holds a space, or a character that is not printable ASCII"
             raise UsageError(message, hint="set it to the token alone", code="bad_remote_cache")
         return f"Bearer {token}"
     if user := os.environ.get(_USER):
-        return _basic(user, os.environ.get(_PASSWORD, ""))
-    return _from_netrc(parts.hostname or "")
-
-
-def _from_netrc(host: str) -> str | None:
-    path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+        return _basic(f"{user}:{os.environ.get(_PASSWORD, '')}")
     try:
-        found = netrc.netrc(path).authenticators(host)
-    except OSError:
-        return None
-    except (netrc.NetrcParseError, UnicodeError):
-        hint = "write each entry as `machine HOST login USER password PASSWORD`"
-        raise UsageError(f"{path} is not a valid netrc file", hint=hint, code="bad_remote_cache") from None
-    return _basic(found[0], found[2]) if found else None
+        login = netrc_login(parts.hostname or "", or_default=True)
+    except UsageError as error:
+        error.code = "bad_remote_cache"
+        raise
+    return _basic(login) if login else None
 
 
-def _basic(user: str, password: str) -> str:
-    return "Basic " + base64.b64encode(os.fsencode(f"{user}:{password}")).decode()
+def _basic(login: str) -> str:
+    return "Basic " + base64.b64encode(os.fsencode(login)).decode()
