@@ -70,6 +70,9 @@ def test_run_writes_the_outputs_of_the_named_signature(workspace):
         np.load(workspace.root / "new/out")["file"], -X[:3].astype("f4"), strict=True
     )
     assert json.loads((workspace.root / "costs.json").read_text()) == {"steps": 1}
+    assert workspace.command("run", "//:two", *flags[:6]).returncode == 0
+    refused = workspace.command("run", "//:two", "--inputs", "in.npz", "--outputs", "test.npz")
+    assert (refused.returncode, "labels" in np.load(workspace.root / "test.npz")) == (2, True)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 #: A file of costs has such a key, and other JSON, such as a tokenizer's, does not.
 _COSTS_KEY = 'nanoseconds":'
+_OUTPUTS_MARK = "written by build run"
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Outputs(NumPyStage):
                 raise UsageError("this backend's runner records no costs", hint="leave out --record-costs")
             shutil.copyfile(results / "costs.json", context.output / "costs.json")
         [call] = read_calls(results)
-        write_npz(context.output / "outputs.npz", call.tensors)
+        write_npz(context.output / "outputs.npz", call.tensors, _OUTPUTS_MARK)
         outputs = {name: describe(tensor) for name, tensor in call.tensors.items()}
         return {"signature": call.signature, "outputs": outputs}
 
@@ -156,7 +157,12 @@ class RunCommand(Command):
             metavar="IN.npz",
             help="an array per input name; an .npy for a single input",
         )
-        add("--outputs", type=output_file(".npy"), metavar="OUT.npz", help="write an array per output name")
+        add(
+            "--outputs",
+            type=output_file(_OUTPUTS_MARK),
+            metavar="OUT.npz",
+            help="write an array per output name",
+        )
         add("--signature", metavar="NAME", help="default: serving_default, or else the first")
         add("--raw", action="store_true", help="leave quantized outputs as integers")
         add(

@@ -39,11 +39,13 @@ def _fitted(array: StoredArray, tensor: Tensor) -> NDArray[Any]:
     raise wrong_shape(f"has shape {shape_text(array.shape)}", tensor, hint)
 
 
-def write_npz(path: Path, tensors: Mapping[str, NDArray[Any]]) -> None:
+def write_npz(path: Path, tensors: Mapping[str, NDArray[Any]], mark: str) -> None:
     """Unlike `np.savez`, this takes any name, such as `file`, and stores no time."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, tensor in tensors.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            entry = zipfile.ZipInfo(f"{name}.npy")
+            entry.extra = b"mb" + len(mark).to_bytes(2, "little") + mark.encode()  # Readers skip this field.
+            with archive.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, tensor, allow_pickle=False)
 
 
