@@ -96,6 +96,26 @@ def test_the_outputs_of_renamed_removed_and_skipped_targets_leave(toy):
     assert toy.published() == {}
 
 
+def test_the_output_of_a_removed_target_stays_while_any_target_reads_it(toy):
+    toy.targets({name: {"source": "a.toy"} for name in ("a", "read", "unread")})
+    toy.build("//...")
+    toy.targets({"a": {"source": "a.toy"}})
+    toy.targets({"reader": {"source": {"path": "../build-out/read.txt", "format": "toy"}}}, "p")
+    toy.build("//:a")
+    assert sorted(toy.published()) == ["a.report.json", "a.txt", "read.txt"]
+
+
+def test_a_broken_packages_old_output_is_not_taken_for_a_source(toy):
+    toy.targets({"reader": {"source": {"path": "build-out/p/t.txt", "format": "toy"}}})
+    package = toy.targets({"t": {"source": "../a.toy"}}, "p")
+    toy.build("//...")
+    sound = package.read_text()
+    package.write_text("targets: [")
+    assert (toy.build("-k", "//...").target("//:reader")["status"], toy.published()) == ("failed", {})
+    package.write_text(sound)
+    assert toy.build("//...").exit_code == 0
+
+
 def test_a_report_cannot_point_a_build_at_other_files(toy):
     listed = [{"path": "../../b.toy", "sha256": ""}]
     toy.write("build-out/gone.report.json", json.dumps({"label": "//:gone", "artifacts": listed}))

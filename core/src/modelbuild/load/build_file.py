@@ -16,6 +16,7 @@ class BuildFile:
     def __init__(self, content: bytes, name: str) -> None:
         self._content = content
         self._name = name
+        self.text = document.decode(content)
 
     @property
     def document(self) -> YamlValue:
@@ -26,21 +27,19 @@ class BuildFile:
     @functools.cached_property
     def is_root(self) -> bool:
         """A broken root is still the root, and its mistake is reported from there."""
-        text = document.decode(self._content)
-        if not re.search(r"""workspace["']?\s*:""", text):
+        if not re.search(r"""workspace["']?\s*:""", self.text):
             return False
         if isinstance(self._parsed, BuildError):
-            return _WORKSPACE_SECTION.search(text) is not None
+            return _WORKSPACE_SECTION.search(self.text) is not None
         return "workspace" in self._parsed.keys
 
     def workspace_section(self) -> YamlValue:
         """A mistake elsewhere in the root's file fails only its package, so this is then read alone."""
         parsed = self._parsed
         if isinstance(parsed, BuildError):
-            text = document.decode(self._content)
-            found = _WORKSPACE_SECTION.search(text)
+            found = _WORKSPACE_SECTION.search(self.text)
             assert found is not None
-            alone = "\n" * text.count("\n", 0, found.start()) + found[0]
+            alone = "\n" * self.text.count("\n", 0, found.start()) + found[0]
             parsed = BuildFile(alone.encode(), self._name)._parsed
         if isinstance(parsed, BuildError) or "workspace" not in parsed.keys:
             return self.document

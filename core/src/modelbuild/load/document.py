@@ -60,6 +60,14 @@ class YamlValue:
             return "nothing" if self.is_null else f"`{self.value[:60]}`"
         return "a list" if isinstance(self.value, list) else "a mapping"
 
+    def scalars(self) -> Iterator[YamlValue]:
+        """All that it holds, at any depth, without the keys."""
+        if isinstance(self.value, str):
+            yield self
+        else:
+            for child in self.value.values() if isinstance(self.value, dict) else self.value:
+                yield from child.scalars()
+
     def digest(self) -> str:
         """Of what it says and in which file, but not on which line."""
         return hashlib.blake2b(repr(self._meaning()).encode(), digest_size=12).hexdigest()

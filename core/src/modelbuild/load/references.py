@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelbuild.api.errors import BuildError
-from modelbuild.base.stamps import OUTPUT_FOLDER
+from modelbuild.base.stamps import OUTPUT_FOLDER, Stamp
 from modelbuild.load.document import YamlValue
 from modelbuild.load.labels import Label, is_label, parse_label
 from modelbuild.load.packages import Target
 from modelbuild.load.paths import PackageFiles, package_of
 from modelbuild.load.workspace import Workspace
+from modelbuild.tracker import Tracker
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class References:
             for name, ending in ((rest, ""), *_splits(rest, "/.")):
                 if self._is_target(label := Label(package, name)):
                     return None if label == self._own else Reference(label, ending, is_path=True)
+            if self._workspace.has_package(package):
+                self._workspace.outline(package)  # Raises its mistake, which may hide the target.
         return None
 
     def _is_target(self, label: Label) -> bool:
@@ -85,15 +88,25 @@ def written_dependencies(workspace: Workspace, target: Target) -> list[Label]:
     """The targets that its values name, for a listing that plans nothing."""
     references = References(workspace, PackageFiles(workspace.root, Path.exists), target.label)
     found: dict[Label, None] = {}
-    pending = [value for key, value in target.body.value.items() if key != "tags"]
-    for written in pending:
-        if not isinstance(written.value, str):
-            pending += written.value.values() if isinstance(written.value, dict) else written.value
-        elif is_label(written.value) or OUTPUT_FOLDER in written.value:
+    values = (value for key, value in target.body.value.items() if key != "tags")
+    for written in (scalar for value in values for scalar in value.scalars()):
+        if is_label(written.value) or OUTPUT_FOLDER in written.value:
             with contextlib.suppress(BuildError, OSError):
                 if reference := references.find(written):
                     found[reference.label] = None
     return list(found)
+
+
+def outputs_in_use(root: Path) -> set[Stamp]:
+    """The stamps of what any BUILD.yaml names within `build-out/`. It leaves no trace in the record."""
+    tracker = Tracker()
+    workspace, files = Workspace(tracker, root), PackageFiles(root, Path.exists)
+    stamps: set[Stamp] = set()
+    for written in workspace.values_with((OUTPUT_FOLDER, os.path.basename(workspace.real_output))):
+        with contextlib.suppress(BuildError, OSError, ValueError):
+            if os.path.realpath(path := files.file(written).path).startswith(f"{workspace.real_output}/"):
+                stamps.update(tracker.snapshot(path).stamps.values())
+    return stamps
 
 
 def _splits(text: str, separators: str) -> Iterator[tuple[str, str]]:

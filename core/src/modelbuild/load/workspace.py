@@ -6,7 +6,7 @@ import contextlib
 import fnmatch
 import functools
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +124,15 @@ class Workspace:
                 yield package
             below = (f"{package}/{child}".lstrip("/") for child in reversed(names) if child != BUILD_FILE)
             pending += [path for path in below if not any(fnmatch.fnmatchcase(path, p) for p in ignored)]
+
+    def values_with(self, words: Collection[str]) -> Iterator[YamlValue]:
+        """Of all packages, selected or not, the values that hold one of these. Few files are parsed."""
+        for package in self.packages_below(""):
+            with contextlib.suppress(BuildError):
+                if (file := self._file(self.root / package)) and any(word in file.text for word in words):
+                    yield from (
+                        each for each in file.document.scalars() if any(w in each.value for w in words)
+                    )
 
     def _load(self, name: str) -> dict[str, Target]:
         folder = self.root / name

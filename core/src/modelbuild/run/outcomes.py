@@ -14,6 +14,7 @@ from modelbuild.api.notes import Notes
 from modelbuild.api.sizes import size_text
 from modelbuild.base.stamps import BUILD_FILE, OUTPUT_FOLDER, Stamp
 from modelbuild.load.labels import Label, name_fault
+from modelbuild.load.references import outputs_in_use
 from modelbuild.load.selection import EVERY_TARGET
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.base_plan import REPORT_ENDING, BasePlan, CollectNode
@@ -113,15 +114,19 @@ class Finisher:
 
     def _withdraw_leftovers(self, broken: Collection[str]) -> None:
         """Remove the outputs of targets that are gone. Packages that were not read keep theirs."""
+        gone = []
         for package, names in self._folder.packages().items():
             declared: Collection[str] | None = self._workspace.outlines.get(package)
             if declared is None and (
                 package in broken or not (self._workspace.root / package / BUILD_FILE).exists()
             ):
                 declared = ()
-            for name in names if declared is not None else ():
-                if name not in (declared or ()):
-                    self._folder.withdraw(Label(package, name))
+            if declared is not None:
+                gone += [Label(package, name) for name in names if name not in declared]
+        # With its target gone, an output that a BUILD.yaml still names has become the user's file.
+        in_use = outputs_in_use(self._workspace.root) if gone else set()
+        for label in gone:
+            self._folder.withdraw(label, keep=() if label.package in broken else in_use)
 
     def _judge(self, planned: PlannedTarget) -> TargetOutcome:
         outcome = self._outcomes[planned.label] = TargetOutcome(planned)

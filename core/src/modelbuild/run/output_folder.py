@@ -8,7 +8,7 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from modelbuild.api.errors import BuildError
@@ -85,12 +85,7 @@ class OutputFolder:
             del targets[label.name]
 
     def is_input(self, path: str) -> bool:
-        seen = stamp(f"{self.path}/{path}")
-        if seen is None or seen in self.inputs:
-            return seen is not None
-        return os.path.isdir(self.path / path) and any(
-            stamp(str(inner)) in self.inputs for inner in (self.path / path).rglob("*") if inner.exists()
-        )
+        return _has_any(self.path / path, self.inputs)
 
     def content(self, path: str) -> tuple[Tree, dict[str, Stamp]]:
         """What is there, and its stamps. What cannot be read counts as empty."""
@@ -124,11 +119,11 @@ class OutputFolder:
             whole.unlink()
         self._remove_empty_parents(path)
 
-    def withdraw(self, label: Label) -> None:
+    def withdraw(self, label: Label, keep: Collection[Stamp] = ()) -> None:
         """Remove a target's artifacts and its report, which goes last because it lists them."""
         written = self.written_for(label)
         for path in sorted(written, key=lambda path: path.endswith(REPORT_ENDING)):
-            if not self.is_input(path):
+            if not (self.is_input(path) or _has_any(self.path / path, keep)):
                 self.take_away(path, written[path])
         self.set_written(label, {})
 
@@ -203,6 +198,12 @@ class OutputFolder:
             if path == label.stem + REPORT_ENDING and not any(".." in each.split("/") for each in listed):
                 return label, {**listed, path: hashlib.sha256(text).hexdigest()}
         return None, {}
+
+
+def _has_any(path: Path, stamps: Collection[Stamp]) -> bool:
+    """Whether a file or folder, or anything in it, has one of these stamps."""
+    inner = path.rglob("*") if os.path.isdir(path) else ()
+    return any((seen := stamp(str(each))) and seen in stamps for each in (path, *inner))
 
 
 @contextlib.contextmanager
