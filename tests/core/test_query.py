@@ -84,10 +84,12 @@ def test_json_has_tags_and_dependencies(tree):
 
 def test_deleted_files_from_stdin_reach_their_targets(toy):
     toy.write("parts.toy/kept", "")
-    sources = {"a": "a.toy", "gone": "gone.toy", "after": ":gone", "parts": "parts.toy"}
+    sources = {"a": "a.toy", "gone": "gone.toy", "after": ":gone", "parts": "parts.toy", "accent": "é.toy"}
     toy.targets({name: {"source": source} for name, source in sources.items()})
-    done = toy.command("query", "--rdeps", "-", stdin="gone.toy\r\nparts.toy/deleted\r\nREADME\r\n")
-    assert (done.returncode, done.stdout.split()) == (0, ["//:gone", "//:after", "//:parts"])
+    as_git_writes = r'"\303\251.toy"'
+    lines = f"gone.toy\r\nparts.toy/deleted\r\nREADME\r\n{as_git_writes}\n"
+    done = toy.command("query", "--rdeps", "-", stdin=lines)
+    assert (done.returncode, done.stdout.split()) == (0, ["//:gone", "//:after", "//:parts", "//:accent"])
 
 
 def test_a_long_listing_is_plain_text(workspace):

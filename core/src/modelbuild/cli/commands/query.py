@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+import codecs
+import os
 import re
 import sys
 from argparse import ArgumentParser, Namespace
@@ -91,11 +93,17 @@ def _cell(text: str) -> str:
 def _with_stdin(words: Sequence[str]) -> Iterator[str]:
     for word in words:
         if word == "-":
-            yield from filter(
-                None, re.split("[\r\n\0]", sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape"))
-            )
+            lines = re.split(b"[\r\n\0]", sys.stdin.buffer.read().removeprefix(codecs.BOM_UTF8))
+            yield from (os.fsdecode(_unquoted(line)) for line in lines if line)
         else:
             yield word
+
+
+def _unquoted(line: bytes) -> bytes:
+    """Git writes a name that has an accent as a C string."""
+    if re.fullmatch(rb'"([^\\]|\\[0-3][0-7]{2}|\\[abtnvfr"\\])*"', line):
+        return line[1:-1].decode("unicode_escape").encode("latin-1")
+    return line
 
 
 def _describe(label: Label, planned: PlannedTarget | None, engine: Engine) -> dict[str, Any]:
