@@ -159,6 +159,11 @@ def test_init_writes_the_keys_that_plugins_suggest(toy):
     assert "  # why\n" in written and "    # check: false\n" in written
 
 
+def test_a_new_plugin_does_not_take_a_built_in_package(workspace):
+    assert workspace.command("init", "--plugin", "rules").returncode == 0
+    assert [path.name for path in workspace.root.glob("rules/src/*")] == ["modelbuild_rules_plugin"]
+
+
 def test_every_command_has_help_with_an_example(workspace):
     overview = workspace.command("--help").stdout
     names = [

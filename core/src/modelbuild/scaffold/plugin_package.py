@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 from pathlib import Path
@@ -22,15 +23,18 @@ _FILES = {
 def write_plugin_package(name: str, registry: Registry) -> list[Path]:
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
         raise UsageError(f"`{name}` cannot name a plugin", hint="use lower-case letters, digits, - and _")
-    if name in (*registry.origins, *registry.backends.entries, "formats"):
+    if name in (*registry.origins, *registry.backends.entries):
         raise UsageError(f"`{name}` is taken by an installed plugin", hint="choose another name")
     if os.path.lexists(name):
         raise UsageError(f"{name} already exists", hint="choose another name, or move it away", code="exists")
     word = name.replace("-", "_")
+    module = f"modelbuild_{word}"
+    if importlib.util.find_spec(module):  # A built-in package may have a name that no plugin has.
+        module += "_plugin"
     values = {
         "name": name,
         "word": word,
-        "module": f"modelbuild_{word}",
+        "module": module,
         "title": word.title().replace("_", ""),
     }
     files = {
