@@ -144,3 +144,23 @@ def modelbuild_stage_finished(run):
     build = toy.build("//:b", "-j", "2")
     assert [target["status"] for target in build.json["targets"]] == ["skipped", "failed"]
     assert build.exit_code == 1 and "no good" in build.stderr
+
+
+@pytest.mark.parametrize(("fault", "exit_code"), [("OSError", 0), ("KeyboardInterrupt", 130)])
+def test_a_fault_while_closing_leaves_one_json_object(toy, fault, exit_code):
+    plugin = f"""
+from modelbuild import LocalExecutor, hookimpl
+
+class Unclosable(LocalExecutor):
+    def close(self):
+        super().close()
+        raise {fault}
+
+@hookimpl
+def modelbuild_executor(name, settings):
+    return Unclosable(settings.cache_dir, warm=True)
+"""
+    toy.write("unclosable.py", plugin)
+    toy.targets({"a": {"source": "a.toy"}}, plugins=["unclosable.py"])
+    build = toy.build("//:a", "--executor", "unclosable")
+    assert (build.exit_code, build.json["ok"], toy.text()) == (exit_code, True, "apple\n")

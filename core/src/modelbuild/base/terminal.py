@@ -11,6 +11,8 @@ _CONTROLS |= {
     code: f"\\u{code:x}" for code in (*range(0x202A, 0x202F), *range(0x2066, 0x206A), 0xFFFE, 0xFFFF)
 }
 
+has_printed_json = False
+
 
 def is_terminal() -> bool:
     return sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
@@ -44,6 +46,8 @@ def print_json(data: object) -> None:
     """Print a command's one JSON object on stdout."""
     import json
 
+    global has_printed_json
+    has_printed_json = True
     try:
         print(json.dumps(data, indent=2 if sys.stdout.isatty() else None), flush=True)
     except BrokenPipeError:

@@ -54,7 +54,7 @@ def run(arguments: list[str], earlier: Earlier | None = None) -> int:
         error = raised if isinstance(raised, BuildError) else storage_error(raised)
         code = error.exit_code
     summary.show_error(error)
-    if "--json" in arguments:
+    if "--json" in arguments and not terminal.has_printed_json:  # Closing can fail, or be interrupted.
         terminal.print_json(summary.to_json([], [], error))
     return code
 

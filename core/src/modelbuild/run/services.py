@@ -65,8 +65,11 @@ class Services:
 
     def close(self) -> None:
         with self._executor_lock:
-            if self._executor:
-                self._executor.close()
+            try:
+                if self._executor:
+                    self._executor.close()
+            except Exception as error:  # The build's outcome stands, and has been told.
+                self._warn(f"the executor did not close: {type(error).__name__}: {error}")
 
     @functools.cached_property
     def _settings(self) -> Settings:
