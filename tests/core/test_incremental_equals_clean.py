@@ -1,5 +1,6 @@
 """The definition of a correct build system: after any edits, its outputs are those of a clean build."""
 
+import hashlib
 import json
 import random
 import shutil
@@ -7,6 +8,7 @@ import shutil
 import pytest
 
 from core.toy_workspace import PLUGIN, ToyWorkspace
+from rules.web_server import WebServer
 
 SOURCES = ["a.toy", "b.toy", "c.toy"]
 TEXTS = ["teh one\n", "teh two\n", "# note\nteh one\n", "unreadable\n"]
@@ -45,13 +47,14 @@ def modelbuild_converters():
 
 
 class Project:
-    """Four targets, each of which may take the outputs of those before it."""
+    """Five targets, each of which may take the outputs of those before it."""
 
-    def __init__(self, rng, toy):
-        self.rng, self.toy = rng, toy
+    def __init__(self, rng, toy, server):
+        self.rng, self.toy, self.server = rng, toy, server
+        toy.environment["no_proxy"] = "*"
         self.outside = toy.root.parent / "outside.txt"
         self.targets = {}
-        for index, kind in enumerate([self.model, self.command, self.model, self.bundle]):
+        for index, kind in enumerate([self.fetch, self.model, self.command, self.model, self.bundle]):
             self.targets[f"t{index}"] = kind(list(self.targets))
         toy.write("c.toy", TEXTS[0])
         toy.write("routes.py", ROUTES.format(shortcut=False))
@@ -78,21 +81,37 @@ class Project:
             "variants": {"v": {"options": {"prefix": "v"}}} if rng.random() < 0.2 else None,
         }
 
+    def fetch(self, earlier):
+        """The address stays, while what it serves changes."""
+        content = self.server.files["/m.toy"] = f"teh {self.rng.random()}\n".encode()
+        return {
+            "rule": "fetch",
+            "url": f"{self.server.url}/m.toy",
+            "sha256": hashlib.sha256(content).hexdigest(),
+        }
+
     def command(self, earlier):
         taken = self.file(earlier)
-        run = f"cat $(location {taken}) > out.toy; echo $WORD >> out.toy"
+        run = f"cat $(find $(location {taken}) -type f | sort) > out.toy; echo $WORD >> out.toy"
         return {"rule": "command", "run": run, "inputs": [taken], "outputs": ["out.toy"], "env": ["WORD"]}
 
     def bundle(self, earlier):
-        return {"rule": "bundle", "contents": [f":{self.rng.choice(earlier)}", self.rng.choice(SOURCES)]}
+        return {
+            "rule": "bundle",
+            "contents": [f":{earlier[0]}", f":{self.rng.choice(earlier)}", self.rng.choice(SOURCES)],
+        }
 
     def edit_source(self):
         self.toy.write(self.rng.choice(SOURCES), self.rng.choices(TEXTS, [3, 3, 3, 1])[0])
 
     def edit_target(self):
         names = list(self.targets)
-        index = self.rng.randrange(3)
+        index = self.rng.randrange(1, 4)
         self.targets[names[index]] = self.rng.choice([self.model, self.model, self.command])(names[:index])
+        self.save()
+
+    def edit_download(self):
+        self.targets[next(iter(self.targets))] = self.fetch([])
         self.save()
 
     def rename_target(self):
@@ -132,10 +151,16 @@ class Project:
 EDITS = [edit for name, edit in vars(Project).items() if name.startswith(("edit_", "rename_", "damage_"))]
 
 
+@pytest.fixture
+def server():
+    with WebServer() as running:
+        yield running
+
+
 @pytest.mark.parametrize("seed", range(2))
-def test_incremental_equals_clean(seed, toy, tmp_path):
+def test_incremental_equals_clean(seed, toy, server, tmp_path):
     rng = random.Random(seed)
-    project = Project(rng, toy)
+    project = Project(rng, toy, server)
     assert toy.build("-k", "//...").exit_code == 0
     # One at a time, since an edit that rebuilds much would hide one that is missed.
     for step, edit in enumerate(rng.sample([*EDITS, Project.edit_target], len(EDITS) + 1)):
