@@ -18,7 +18,6 @@ from modelbuild.load.labels import parse_label
 from modelbuild.load.workspace import Workspace
 from modelbuild.plan.base_plan import REPORT_ENDING
 from modelbuild.run.output_folder import LOGS
-from modelbuild.store.database import Database
 from modelbuild.tracker import Tracker
 
 
@@ -46,8 +45,7 @@ def build(
     arguments += [f"--cache-dir={os.path.abspath(os.path.expanduser(cache_dir))}"] if cache_dir else []
     arguments += ["--", *([patterns] if isinstance(patterns, str) else patterns)]
     exit_code, data = _run(arguments, cwd, quiet)
-    # Finding the root takes no digest, so this database is never opened.
-    workspace = Workspace(Tracker(Database(Path(os.devnull), read_only=True)), Path(cwd).resolve())
+    workspace = Workspace(Tracker(), Path(cwd).resolve())
     targets = [_target(summary, workspace) for summary in data["targets"]]
     stages = [StageRun(s["name"], tuple(s["targets"]), s["status"], 0, s["seconds"]) for s in data["stages"]]
     error = data["error"] and error_class(exit_code).from_json(data["error"])

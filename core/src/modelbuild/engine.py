@@ -25,8 +25,8 @@ class Engine:
         self.read_only_store: Store | None = None
         self.store = self._open_store()
         self.tracker = Tracker(self.store.database)
-        self.code = InstalledCode(self.tracker, self.store.database)
-        self.reads = Reads(self.tracker, self.code, self.store.database)
+        self.code = InstalledCode(self.tracker)
+        self.reads = Reads(self.tracker, self.code)
         self.registry = Registry(self.tracker, self.code)
         self.registry.load_installed()
         # Held back: commands that need no workspace must work inside a broken one.

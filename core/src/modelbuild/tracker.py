@@ -62,11 +62,12 @@ class Snapshot:
 
 
 class Tracker:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database | None = None) -> None:
+        """Without a database, digests are not remembered."""
         self.record = CommandRecord()
         #: Files that have changed under this build too often to be tried again.
         self.always_changing: set[str] = set()
-        self._database = database
+        self.database = database or Database(Path(os.devnull), read_only=True)
         self._too_new: set[str] = set()
 
     def variable(self, name: str) -> str | None:
@@ -121,6 +122,10 @@ class Tracker:
         self.record.reusable = False
         return seen
 
+    def vouches_for(self, snapshot: Snapshot) -> bool:
+        """Whether any later edit is sure to change its stamps."""
+        return self._too_new.isdisjoint(snapshot.stamps)
+
     def snapshot(self, path: Path, ignored: tuple[str, ...] = NOT_CONTENT) -> Snapshot:
         """Stamp a file, or a folder and all that is in it."""
         snapshot = Snapshot(path, ignored=ignored)
@@ -161,7 +166,7 @@ class Tracker:
         assert seen is not None
         if path in self.always_changing:
             raise Unreadable(path, "it keeps changing", "build again once it is written", "source_changing")
-        known = self._database.get("digest", path)
+        known = self.database.get("digest", path)
         if known and tuple(known[0]) == seen:
             return known[1], seen[0]
         try:
@@ -173,7 +178,7 @@ class Tracker:
         if stamp(path) != seen:
             raise ChangedWhileRead(path)
         if path not in self._too_new:
-            self._database.put("digest", path, [seen, digest])
+            self.database.put("digest", path, [seen, digest])
         return digest, seen[0]
 
 

@@ -10,6 +10,13 @@ from collections.abc import Sequence
 
 from modelbuild.base.record import CommandRecord
 from modelbuild.cli.main import run
+from modelbuild.plugins.code import InstalledCode
+from modelbuild.plugins.registry import Registry
+from modelbuild.tracker import Tracker
+
+# Plugins import more as they are asked what they offer. The server does that once, for all rebuilds.
+_tracker = Tracker()
+Registry(_tracker, InstalledCode(_tracker)).load_installed()
 
 
 def main(descriptors: Sequence[int]) -> int:

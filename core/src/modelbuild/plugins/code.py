@@ -13,8 +13,7 @@ from pathlib import Path
 from modelbuild.base.stamps import Stamp, unchanged
 from modelbuild.plugins.distributions import Distributions
 from modelbuild.plugins.tools import Tools
-from modelbuild.store.blobs import tree_digest
-from modelbuild.store.database import Database
+from modelbuild.store.blobs import data_digest, tree_digest
 from modelbuild.tracker import ChangedWhileRead, Snapshot, Tracker
 
 CORE = "modelbuild"
@@ -24,17 +23,16 @@ _IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))"
 
 
 class InstalledCode:
-    def __init__(self, tracker: Tracker, database: Database) -> None:
+    def __init__(self, tracker: Tracker) -> None:
         self.distributions = Distributions(tracker)
         self.tools = Tools(tracker, self.distributions)
         self.entry_points = self.distributions.entry_points("modelbuild")
         #: The modules of the plugins that loaded. Servers import them ahead of time.
         self.plugin_modules: list[str] = []
         self._tracker = tracker
-        self._database = database
         self._snapshots: dict[str, Snapshot | None] = {}
         self._digests: dict[str, str] = {}
-        self._closures: dict[frozenset[str], dict[str, str]] = {}
+        self._digests_from: dict[frozenset[str], dict[str, str]] = {}
         self._shipped_with_plugins = {CORE, *(point.module.partition(".")[0] for point in self.entry_points)}
         for distribution in {point.distribution for point in self.entry_points}:
             self._shipped_with_plugins |= self.distributions.top_level_modules(distribution)
@@ -55,17 +53,10 @@ class InstalledCode:
 
     def digests(self, modules: Iterable[str]) -> dict[str, str]:
         """The digest of each of these top-level modules, and of all such code that they import."""
-        start = frozenset((*modules, CORE))
-        if start not in self._closures:
-            found: dict[str, str] = {}
-            pending = list(start)
-            while pending:
-                module = pending.pop()
-                if module not in found and (snapshot := self.observe(module)):
-                    found[module] = self.digest(module)
-                    pending += self._imports(snapshot, found[module]) if module != CORE else []
-            self._closures[start] = dict(sorted(found.items()))
-        return self._closures[start]
+        start = frozenset(modules)
+        if start not in self._digests_from:
+            self._digests_from[start] = {module: self.digest(module) for module in self._with_imports(start)}
+        return self._digests_from[start]
 
     def digest(self, module: str) -> str:
         if module not in self._digests:
@@ -82,14 +73,23 @@ class InstalledCode:
 
     def stamps(self) -> list[dict[str, Stamp]]:
         """Of the code that a server imports. Unlike digests, they also show an edit that was undone."""
-        modules = self.digests(module.partition(".")[0] for module in self.plugin_modules)
-        snapshots = filter(None, map(self.observe, modules))
-        return [{path: snapshot.stamps[path] for path in snapshot.files.values()} for snapshot in snapshots]
+        modules = self._with_imports(module.partition(".")[0] for module in self.plugin_modules)
+        return [_file_stamps(snapshot) for snapshot in modules.values()]
 
     def is_current(self, modules: Iterable[str]) -> bool:
         """Whether this code is still what was digested. A stage imports it from where it is installed."""
         snapshots = filter(None, (self._snapshots.get(module) for module in modules if module != CORE))
-        return all(unchanged({path: s.stamps[path] for path in s.files.values()}) for s in snapshots)
+        return all(unchanged(_file_stamps(snapshot)) for snapshot in snapshots)
+
+    def _with_imports(self, modules: Iterable[str]) -> dict[str, Snapshot]:
+        found: dict[str, Snapshot] = {}
+        pending = [*modules, CORE]
+        while pending:
+            module = pending.pop()
+            if module not in found and (snapshot := self.observe(module)):
+                found[module] = snapshot
+                pending += self._imports(snapshot) if module != CORE else []
+        return dict(sorted(found.items()))
 
     def _locate(self, module: str) -> Path | None:
         if module in sys.stdlib_module_names:
@@ -105,8 +105,10 @@ class InstalledCode:
         is_library = path.parent.name in ("site-packages", "dist-packages")
         return path if module in self._shipped_with_plugins or not is_library else None
 
-    def _imports(self, snapshot: Snapshot, digest: str) -> list[str]:
-        names: list[str] | None = self._database.get("imports", digest)
+    def _imports(self, snapshot: Snapshot) -> list[str]:
+        """Remembered by stamps, so that a build need not digest the plugins that it does not use."""
+        key = data_digest(_file_stamps(snapshot))
+        names: list[str] | None = self._tracker.database.get("imports", key)
         if names is None:
             found = set()
             for path in snapshot.files.values():
@@ -116,8 +118,13 @@ class InstalledCode:
                     ):
                         found |= {package} if package else set(re.findall(rb"(?:^|,) *(\w+)", listed))
             names = sorted(name.decode() for name in found)
-            self._database.put("imports", digest, names)
+            if self._tracker.vouches_for(snapshot):
+                self._tracker.database.put("imports", key, names)
         return names
+
+
+def _file_stamps(snapshot: Snapshot) -> dict[str, Stamp]:
+    return {path: snapshot.stamps[path] for path in snapshot.files.values()}
 
 
 def _refresh_bytecode(snapshot: Snapshot) -> None:

@@ -17,7 +17,6 @@ from modelbuild.base.stamps import stamp, value_digest
 from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.tools import tool_name
 from modelbuild.store.blobs import data_digest
-from modelbuild.store.database import Database
 from modelbuild.tracker import Tracker
 
 _ABSENT = "absent"
@@ -35,10 +34,9 @@ def describe(read: str) -> str:
 
 
 class Reads:
-    def __init__(self, tracker: Tracker, code: InstalledCode, database: Database) -> None:
+    def __init__(self, tracker: Tracker, code: InstalledCode) -> None:
         self._tracker = tracker
         self._code = code
-        self._database = database
 
     def changed(self, reads: Mapping[str, str]) -> list[str]:
         return [read for read, fingerprint in reads.items() if self.fingerprint(read) != fingerprint]
@@ -81,11 +79,11 @@ class Reads:
         """By top-level module, the distributions that install it. Finding out reads megabytes."""
         distributions = self._code.distributions
         key = data_digest(sorted(distributions.folders.values()))
-        owners: dict[str, list[str]] | None = self._database.get("owners", key)
+        owners: dict[str, list[str]] | None = self._tracker.database.get("owners", key)
         if owners is None:
             owners = {}
             for distribution in sorted(distributions.folders):
                 for module in distributions.top_level_modules(distribution):
                     owners.setdefault(module, []).append(distribution)
-            self._database.put("owners", key, owners)
+            self._tracker.database.put("owners", key, owners)
         return owners

@@ -30,11 +30,19 @@ class Scratch:
         self._held: tuple[Path, int] | None = None
         self._numbers = itertools.count()
         self._lock = threading.Lock()
+        self._removals: list[threading.Thread] = []
 
     def new_path(self) -> Path:
         with self._lock:
             self._held = self._held or self._create()
             return self._held[0] / str(next(self._numbers))
+
+    def discard(self, path: Path) -> None:
+        """Remove it while the build goes on. Some disks take milliseconds to free each folder."""
+        removal = threading.Thread(target=remove, args=[path], daemon=True)
+        removal.start()
+        with self._lock:
+            self._removals = [removal, *(each for each in self._removals if each.is_alive())]
 
     def sweep(self) -> list[float]:
         """Remove abandoned folders. Return when each of the other running commands began its own."""
@@ -56,6 +64,8 @@ class Scratch:
     def close(self) -> None:
         with self._lock:
             held, self._held = self._held, None
+        for removal in self._removals:
+            removal.join()
         if held:
             remove(held[0])
             os.close(held[1])

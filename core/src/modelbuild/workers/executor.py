@@ -24,7 +24,6 @@ from modelbuild.plugins.code import InstalledCode
 from modelbuild.plugins.reads import Reads
 from modelbuild.store import maintenance
 from modelbuild.store.blobs import store_tree, write_tree
-from modelbuild.store.scratch import remove
 from modelbuild.store.store import Store
 from modelbuild.tracker import Tracker
 from modelbuild.workers import wire
@@ -68,7 +67,7 @@ class ProcessExecutor:
                 if self._closed:
                     break
             finally:
-                remove(folder)
+                self._store.scratch.discard(folder)
         message = f"the worker server for {job.name} keeps dying"
         hint = f"try `python -c 'import {', '.join(job._spec['preload']) or 'modelbuild'}'`"
         error = BuildError(message, hint=hint, code="workers_failed")
@@ -130,8 +129,8 @@ class LocalExecutor:
     def __init__(self, cache_dir: Path, *, warm: bool = False) -> None:
         self._store = Store(cache_dir)
         tracker = Tracker(self._store.database)
-        self._code = InstalledCode(tracker, self._store.database)
-        reads = Reads(tracker, self._code, self._store.database)
+        self._code = InstalledCode(tracker)
+        reads = Reads(tracker, self._code)
         self._processes = ProcessExecutor(self._store, Servers(cache_dir, self._code, warm=warm), reads)
 
     @property
@@ -170,7 +169,7 @@ class LocalExecutor:
 
 
 def _lay_out(job: Job, blobs: Blobs, folder: Path) -> dict[str, Path]:
-    for name in ("inputs", "output", "dumps", "work"):
+    for name in ("inputs", "output", "work", *["dumps"] * job._spec["dump_ir"]):
         (folder / name).mkdir(parents=True)
     inputs = {name: folder / "inputs" / f"input{index:03}" for index, name in enumerate(job.inputs)}
     for name, tree in job.inputs.items():
