@@ -68,6 +68,17 @@ def test_credentials_reach_their_server_and_nothing_else(toy, server):
     assert toy.build("//:moved").ran == []
 
 
+def test_it_goes_through_a_proxy_and_names_one_that_is_at_fault(toy, server):
+    with WebServer() as origin:
+        url = f"{origin.url}/m.toy"
+        server.files[url] = [(407, {}, b""), (200, {}, CONTENT)]
+        toy.targets({"m": fetch(url=url, sha256=DIGEST)})
+        for proxy in (server.url.replace("http", "socks5"), server.url):
+            toy.environment.update(no_proxy="", NO_PROXY="", http_proxy=proxy)
+            assert "$http_proxy" in toy.build("//:m").target("//:m")["error"]["hint"]
+        assert (toy.build("//:m").outputs("//:m")[0].read_bytes(), origin.requests) == (CONTENT, [])
+
+
 def test_a_repository_at_a_revision(toy, server):
     files = [{"rfilename": "sub/m.toy", "lfs": {"sha256": DIGEST}}, {"rfilename": "unwanted.bin"}]
     for revision in ("main", COMMIT):

@@ -32,7 +32,7 @@ class Access:
     #: `user:password`.
     login: str
     token: str
-    #: The proxy variables.
+    #: Those that name proxies, or a folder of certificates.
     variables: tuple[tuple[str, str], ...]
     ca_file: str | None
 
@@ -40,7 +40,8 @@ class Access:
     def to(cls, url: str, token: str = "") -> Access:
         parts = urlsplit(url)
         login, _, host = parts.netloc.rpartition("@")
-        proxies = tuple(item for item in os.environ.items() if item[0].lower().endswith("_proxy"))
-        ca_file = next(filter(None, map(os.environ.get, _CA_VARIABLES)), None)
+        variables = [item for item in os.environ.items() if item[0].lower().endswith("_proxy")]
+        variables += [item for item in os.environ.items() if item[0] == "SSL_CERT_DIR"]
+        ca_file = next((os.path.abspath(path) for path in map(os.environ.get, _CA_VARIABLES) if path), None)
         login = unquote(login) or netrc_login(parts.hostname or "")
-        return cls(parts._replace(netloc=host, fragment="").geturl(), login, token, proxies, ca_file)
+        return cls(parts._replace(netloc=host, fragment="").geturl(), login, token, tuple(variables), ca_file)

@@ -10,6 +10,7 @@ import urllib.request
 from collections.abc import Callable
 from http.client import responses
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
 import urllib3
@@ -25,6 +26,7 @@ _REDIRECTS = 10
 _TIMEOUT = urllib3.Timeout(connect=15, read=60)
 _PIECE_BYTES = 1 << 16
 _PROGRESS_SECONDS = 2
+_CHECK_PROXY = "check $https_proxy and $http_proxy: http://[USER:PASSWORD@]HOST:PORT"
 
 
 class _Failure(Exception):
@@ -96,17 +98,16 @@ class Downloader:
         return urllib3.make_headers(basic_auth=access.login or None)
 
     def _pool(self, url: str) -> urllib3.PoolManager:
-        parts, ca_file = urlsplit(url), self._access.ca_file
+        parts = urlsplit(url)
+        settings: dict[str, Any] = {"retries": False, "timeout": _TIMEOUT, "ca_certs": self._access.ca_file}
         proxies = {} if urllib.request.proxy_bypass(parts.netloc) else urllib.request.getproxies()
         if not (proxy := proxies.get(parts.scheme)):
-            return urllib3.PoolManager(retries=False, timeout=_TIMEOUT, ca_certs=ca_file)
+            return urllib3.PoolManager(**settings)
         proxy = proxy if "://" in proxy else f"http://{proxy}"
         login = urllib3.make_headers(
             proxy_basic_auth=unquote(urllib3.util.parse_url(proxy).auth or "") or None
         )
-        return urllib3.ProxyManager(
-            proxy, proxy_headers=login, retries=False, timeout=_TIMEOUT, ca_certs=ca_file
-        )
+        return urllib3.ProxyManager(proxy, proxy_headers=login, **settings)
 
 
 def _refusal(response: urllib3.BaseHTTPResponse) -> _Failure:
@@ -118,14 +119,22 @@ def _refusal(response: urllib3.BaseHTTPResponse) -> _Failure:
         return _Failure(
             cause, "check the address, and your login in ~/.netrc or, for a repository, $HF_TOKEN"
         )
-    return _Failure(cause, "check the address")
+    return _Failure(cause, _CHECK_PROXY if response.status == 407 else "check the address")
 
 
 def _explain(error: exceptions.HTTPError) -> _Failure:
     cause = error.__cause__ or next(iter(error.args), None)
     if isinstance(cause, ssl.SSLCertVerificationError):
         return _Failure("its certificate is not trusted", "name its authority's file in $SSL_CERT_FILE")
-    if isinstance(error, exceptions.NewConnectionError | exceptions.ProxyError):
+    if isinstance(error, exceptions.ProxySchemeUnknown):
+        return _Failure("only HTTP proxies are supported", _CHECK_PROXY)
+    if isinstance(error, exceptions.ProxyError):
+        return _Failure("the proxy cannot be reached, or refuses", _CHECK_PROXY, 0)
+    if isinstance(error, exceptions.LocationValueError):
+        return _Failure("its proxy or its redirect has no valid address", _CHECK_PROXY)
+    if isinstance(error, exceptions.SSLError):
+        return _Failure("TLS failed", "check the address, and that any $SSL_CERT_FILE holds certificates", 0)
+    if isinstance(error, exceptions.NewConnectionError):
         reason = getattr(cause, "strerror", None) or "no connection"
         return _Failure(f"it cannot be reached ({reason})", "the first build needs the network", 0)
     if isinstance(error, exceptions.TimeoutError):
