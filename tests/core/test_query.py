@@ -98,7 +98,7 @@ def test_a_long_listing_is_plain_text(workspace):
 
 
 def test_bash_completes_commands_flags_and_labels(tree):
-    lines = ["build que", "build query --rde", "build //m", "build -k //m:sm", "build //m/"]
+    lines = ["build que", "build query --rde", "build //m", "build -k //m:sm", "build //m/", "build cache v"]
     asks = "".join(
         f"COMP_LINE='{line}' COMP_POINT=99; _modelbuild; echo ${{COMPREPLY[*]}}\n" for line in lines
     )
@@ -109,9 +109,14 @@ def test_bash_completes_commands_flags_and_labels(tree):
     done = subprocess.run(
         ["bash", "-c", script, sys.executable], cwd=tree.root, env=variables, capture_output=True, text=True
     )
-    assert done.stdout.splitlines() == ["query", "--rdeps", "//m/ //m:", "small", "//m/... //m/x:"], (
-        done.stderr
-    )
+    assert done.stdout.splitlines() == [
+        "query",
+        "--rdeps",
+        "//m/ //m:",
+        "small",
+        "//m/... //m/x:",
+        "verify",
+    ], done.stderr
 
 
 def test_the_root_is_the_git_root_when_no_file_claims_it(workspace):

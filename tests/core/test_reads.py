@@ -8,7 +8,9 @@ from core.toy_workspace import PLUGIN
 
 
 def script(toy, body, **declared):
-    toy.write("s.py", "import glob, importlib, os, sys\ndef f():\n    " + body.replace("\n", "\n    "))
+    toy.write(
+        "s.py", "import glob, importlib, os, pathlib, sys\ndef f():\n    " + body.replace("\n", "\n    ")
+    )
     toy.options(script={"python": "s.py:f", **declared})
 
 
@@ -43,14 +45,16 @@ def test_a_variable_reaches_the_function_that_asks_and_is_not_stored(toy):
         "return ''.join(open(name).read() for name in glob.glob({folder!r} + '/*'))",
         "return open({folder!r} + '/x').read() if os.path.exists({folder!r} + '/x') else ''",
         "return os.popen('cat ' + '{folder}/x').read() + '{folder}/x'[:0]",
+        "global X\nX = os.path.join({folder!r}, 'x')\nreturn os.popen('cat ' + X).read()",
+        "return os.popen('cat ' + os.fspath(pathlib.Path({folder!r}, 'x'))).read()",
     ],
-    ids=["open", "listing", "existence", "named in the code"],
+    ids=["open", "listing", "existence", "named in the code", "a global", "a Path"],
 )
 def test_a_file_outside_counts(toy, tmp_path, body):
-    folder = tmp_path / "outside"
+    folder = tmp_path / "data-packages"
     folder.mkdir()
     script(toy, body.format(folder=str(folder)))
-    if "glob" in body or "exists" in body:
+    if "glob.glob" in body or "exists" in body:
         assert appended(toy) == ""
     else:
         (folder / "x").write_text("one")

@@ -24,6 +24,11 @@ class Parser(argparse.ArgumentParser):
     def flags(self) -> list[str]:
         return [flag for action in self._actions for flag in action.option_strings]
 
+    def choices_after(self, word: str) -> list[str]:
+        """The values that this flag, or this command's name, may be followed by."""
+        actions = (each for each in self._actions if word in (each.option_strings or self.prog.split()))
+        return [str(choice) for action in actions for choice in action.choices or ()]
+
     def parse(self, arguments: Sequence[str]) -> argparse.Namespace:
         """Flags and positional arguments may be mixed. After `--`, all are positional."""
         split = arguments.index("--") if "--" in arguments else len(arguments)

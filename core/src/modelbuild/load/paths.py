@@ -92,4 +92,5 @@ class PackageFiles:
         while not os.path.isdir(path.parent):
             path = path.parent
         hint = did_you_mean(path.name, os.listdir(path.parent))
-        return hint if hint.endswith("?") else f"{shown(path.parent, self._root)} has no `{path.name}`"
+        folder = "the workspace's root" if path.parent == self._root else shown(path.parent, self._root)
+        return hint if hint.endswith("?") else f"{folder} has no `{path.name}`"

@@ -15,14 +15,15 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path, PurePath
 from types import CodeType, FrameType
 from typing import Any
 
 from modelbuild.base.stamps import stamp, value_digest
 
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
+_LIBRARY_FOLDER = re.compile(r"/(site|dist)-packages(/|$)")
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 # Where libraries keep their own code and settings.
 _SYSTEM = ("/etc/", "/usr/", "/lib/", "/lib64/", f"{sys.base_prefix}/lib/", f"{sys.prefix}/lib/")
@@ -41,6 +42,7 @@ class Recorder:
         self._plugin_modules = plugin_modules
         self._user_folders: tuple[str, ...] = ()
         self._written: set[str] = set()
+        #: A native reader, such as h5py's, is not seen. But its path is usually a constant or a `Path`.
         self._mentioned: set[str] = set()
         self._modules_before = set(sys.modules)
         self._import_path = tuple(f"{folder}/" for folder in sys.path)
@@ -77,19 +79,27 @@ class Recorder:
                 self._path("file", path, "user")
             return status(path, **keywords)
 
+        def on_path(path: PurePath) -> str:
+            asker = sys._getframe(1).f_code.co_filename
+            if asker != __file__ and not _is_standard(asker) and self._caller():
+                self._mentioned.add(os.path.abspath(str(path)))
+            return str(path)
+
         os.environ.__class__, os.stat = Environment, on_status
+        PurePath.__fspath__ = on_path  # type: ignore[method-assign, assignment]
         sys.addaudithook(self._on_event)
 
     def finish(self) -> dict[str, Any]:
         if self._user_folders:
-            # A native reader, such as h5py's, is not seen. But its path is usually written out in the code.
-            for path in self._mentioned - self._written:
-                if os.path.isfile(path) and not path.startswith((self._job, *_NOT_FILES)):
-                    self._reads.setdefault(f"file {path}", None)
             for name in sys.modules.keys() - self._modules_before:
-                file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-                if isinstance(file, str) and not file.startswith(self._job) and not _is_standard(file):
+                members = getattr(sys.modules.get(name), "__dict__", {})
+                file = members.get("__file__")
+                if isinstance(file, str) and file.startswith(self._job):
+                    self._mentioned.update(_paths_in(members.values()))
+                elif isinstance(file, str) and not _is_standard(file):
                     self._reads[f"module {name.partition('.')[0]}"] = None
+            for path in filter(os.path.isfile, self._mentioned - self._written):
+                self._path("file", path, "user")
             self._user_folders = ()
         # What the code wrote itself, such as a download that it keeps, counts as it was left.
         written = {f"file {path}" for path in self._written}
@@ -105,7 +115,7 @@ class Recorder:
             if "importlib" not in sys._getframe(1).f_code.co_filename:
                 self._path("folder", arguments[0] or ".", caller)
         elif event == "exec" and arguments[0].co_filename.startswith(self._user_folders):
-            self._mentioned.update(_paths_in(arguments[0]))
+            self._mentioned.update(_paths_in(arguments[0].co_consts))
 
     def _caller(self) -> str | None:
         """`user` if the user's code asks, `library` if a library asks on its behalf, and else None."""
@@ -126,7 +136,7 @@ class Recorder:
         if "/__pycache__/" in path:
             with contextlib.suppress(ValueError):
                 path = importlib.util.source_from_cache(path)
-        is_installed = "-packages/" in f"{path}/" or _is_standard(path)
+        is_installed = _LIBRARY_FOLDER.search(path) or _is_standard(path)
         is_module = path.endswith(".py") and path.startswith(self._import_path)
         is_machinery = caller == "library" and (path.startswith(_SYSTEM) or f"{path}/" in self._import_path)
         if not (is_installed or is_module or is_machinery) and f"{kind} {path}" not in self._reads:
@@ -173,7 +183,7 @@ def _frames_outside_python(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def _is_standard(file: str) -> bool:
-    return file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
+    return file.startswith(_STANDARD_LIBRARY) and not _LIBRARY_FOLDER.search(file)
 
 
 def _absolute(path: Any) -> str | None:
@@ -181,9 +191,9 @@ def _absolute(path: Any) -> str | None:
     return None if isinstance(path, int) else os.path.abspath(os.fsdecode(path))
 
 
-def _paths_in(code: CodeType) -> Iterator[str]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _paths_in(constant)
-        elif isinstance(constant, str) and constant.startswith("/"):
-            yield constant
+def _paths_in(values: Iterable[object]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, CodeType):
+            yield from _paths_in(value.co_consts)
+        elif isinstance(value, str | PurePath) and str(value).startswith("/"):
+            yield str(value)

@@ -86,6 +86,8 @@ def _candidates(engine: Engine, before: Sequence[str], word: str) -> Iterator[st
         yield from parser_for(command or Build([], None), engine.registry).flags()
     elif not before:
         yield from ("//", *command_names(engine.registry))
+    elif command:
+        yield from parser_for(command, engine.registry).choices_after(before[-1])
 
 
 def _labels(workspace: Workspace, word: str) -> Iterator[str]:
