@@ -62,11 +62,12 @@ class YamlValue:
 
     def scalars(self) -> Iterator[YamlValue]:
         """All that it holds, at any depth, without the keys."""
-        if isinstance(self.value, str):
-            yield self
-        else:
-            for child in self.value.values() if isinstance(self.value, dict) else self.value:
-                yield from child.scalars()
+        pending = [self]
+        for node in pending:
+            if isinstance(node.value, str):
+                yield node
+            else:
+                pending += node.value.values() if isinstance(node.value, dict) else node.value
 
     def digest(self) -> str:
         """Of what it says and in which file, but not on which line."""

@@ -88,8 +88,8 @@ def written_dependencies(workspace: Workspace, target: Target) -> list[Label]:
     """The targets that its values name, for a listing that plans nothing."""
     references = References(workspace, PackageFiles(workspace.root, Path.exists), target.label)
     found: dict[Label, None] = {}
-    values = (value for key, value in target.body.value.items() if key != "tags")
-    for written in (scalar for value in values for scalar in value.scalars()):
+    entries = {key: value for key, value in target.body.value.items() if key != "tags"}
+    for written in target.body.with_entries(entries).scalars():
         if is_label(written.value) or OUTPUT_FOLDER in written.value:
             with contextlib.suppress(BuildError, OSError):
                 if reference := references.find(written):
