@@ -84,10 +84,12 @@ def test_json_has_tags_and_dependencies(tree):
 
 def test_deleted_files_from_stdin_reach_their_targets(toy):
     toy.write("parts.toy/kept", "")
-    sources = {"a": "a.toy", "gone": "gone.toy", "after": ":gone", "parts": "parts.toy"}
+    sources = {"a": "a.toy", "gone": "gone.toy", "after": ":gone", "parts": "parts.toy", "accent": "é.toy"}
     toy.targets({name: {"source": source} for name, source in sources.items()})
-    done = toy.command("query", "--rdeps", "-", stdin="gone.toy\r\nparts.toy/deleted\r\nREADME\r\n")
-    assert (done.returncode, done.stdout.split()) == (0, ["//:gone", "//:after", "//:parts"])
+    as_git_writes = r'"\303\251.toy"'
+    lines = f"gone.toy\r\nparts.toy/deleted\r\nREADME\r\n{as_git_writes}\n"
+    done = toy.command("query", "--rdeps", "-", stdin=lines)
+    assert (done.returncode, done.stdout.split()) == (0, ["//:gone", "//:after", "//:parts", "//:accent"])
 
 
 def test_a_long_listing_is_plain_text(workspace):
@@ -96,7 +98,7 @@ def test_a_long_listing_is_plain_text(workspace):
 
 
 def test_bash_completes_commands_flags_and_labels(tree):
-    lines = ["build que", "build query --rde", "build //m", "build -k //m:sm", "build //m/"]
+    lines = ["build que", "build query --rde", "build //m", "build -k //m:sm", "build //m/", "build cache v"]
     asks = "".join(
         f"COMP_LINE='{line}' COMP_POINT=99; _modelbuild; echo ${{COMPREPLY[*]}}\n" for line in lines
     )
@@ -107,9 +109,14 @@ def test_bash_completes_commands_flags_and_labels(tree):
     done = subprocess.run(
         ["bash", "-c", script, sys.executable], cwd=tree.root, env=variables, capture_output=True, text=True
     )
-    assert done.stdout.splitlines() == ["query", "--rdeps", "//m/ //m:", "small", "//m/... //m/x:"], (
-        done.stderr
-    )
+    assert done.stdout.splitlines() == [
+        "query",
+        "--rdeps",
+        "//m/ //m:",
+        "small",
+        "//m/... //m/x:",
+        "verify",
+    ], done.stderr
 
 
 def test_the_root_is_the_git_root_when_no_file_claims_it(workspace):
