@@ -1,25 +1,18 @@
 """`modelbuild_xla.load` against `tf.function(jit_compile=True)`, and the C library against that loader.
 
-    python benchmarks/xla.py
-
-Each side has a process of its own, so that its memory is its own, and they take turns. `kws_savedmodel` is
-taken from MODELBUILD_TEST_DATA, and left out without it.
+Each side has a process of its own, so that its memory is its own, and they take turns.
 """
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from large_models import ensure
+from served import build, find_sources, flags, sample
 from timing import Call, Time, cells, in_turns, turn_of
-
-from mlrt import sample
 
 # The example program, changed to take a turn for each line that it reads, as the Python processes do.
 C_TURNS = r"""
@@ -69,31 +62,21 @@ class Server:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        subprocess.run(
-            [sys.executable, Path(__file__).with_name("mlrt.py"), "save", folder, "mlp"], check=True
-        )
-        sources = {"mlp": folder / "mlp", "mobilenet_v2": ensure("mobilenet_v2")}
-        if data := os.environ.get("MODELBUILD_TEST_DATA"):
-            sources["kws_savedmodel"] = Path(data, "corpus/kws_savedmodel/saved_model")
-        targets = {name: {"source": str(path)} for name, path in sources.items()}
-        defaults = {"backend": "xla", "options": {"c_library": True}}
-        (folder / "BUILD.yaml").write_text(
-            json.dumps({"workspace": {}, "defaults": defaults, "targets": targets})
-        )
-        subprocess.run(
-            [sys.executable, "-m", "modelbuild", "//..."], cwd=folder, check=True, stdout=sys.stderr
-        )
-
-        print("| Ours | Model | Peer | Ours | Ratio | Ratio of CPU time | Peer's memory | Ours | Ratio |")
-        print("|---" * 9 + "|")
-        for name, source in sources.items():
-            artifact = folder / "build-out" / name
-            loader = sys.executable, __file__, "load", artifact
-            compare(f"`load` | {name}", Server(sys.executable, __file__, "jit", source), Server(*loader))
-            program = c_program(artifact)
-            compare(f"C library | {name}", Server(*loader, one_core=True), Server(program, one_core=True))
+    asked = flags(__doc__)
+    sources = find_sources(["mlp", "kws_savedmodel", "mobilenet_v2"])
+    built = build(
+        "xla", {name: {"source": path, "options": {"c_library": True}} for name, path in sources.items()}
+    )
+    if asked.prepare:
+        return
+    print("| Ours | Model | Peer | Ours | Ratio | Ratio of CPU time | Peer's memory | Ours | Ratio |")
+    print("|---" * 9 + "|")
+    for name, source in sources.items():
+        loader = sys.executable, __file__, "load", built / name
+        if re.search(asked.only, title := f"`load` | {name}"):
+            compare(title, Server(sys.executable, __file__, "jit", source), Server(*loader))
+        if re.search(asked.only, title := f"C library | {name}"):
+            compare(title, Server(*loader, one_core=True), Server(c_program(built / name), one_core=True))
 
 
 def compare(title: str, peer: Server, ours: Server) -> None:
@@ -144,7 +127,10 @@ def serve(call: Call) -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        serve({"jit": jit, "load": load}[sys.argv[1]](sys.argv[2]))
-    else:
-        main()
+    match sys.argv[1:]:
+        case ["jit", path]:
+            serve(jit(path))
+        case ["load", path]:
+            serve(load(path))
+        case _:
+            main()
