@@ -59,6 +59,7 @@ def rows(sources: dict[str, Path], bundles: dict[str, Path]) -> Iterator[tuple[s
     # These come first, because forking is safe only before TensorFlow has run anything.
     for name in (name for name in LOADED if name in sources):
         yield f"Load and first call | {name}", partial(first_calls, *beside_source(name, name))
+    yield "Memory kept by each load and unload | lstm", partial(forked, leak, bundles["lstm"])
     for name in (name for name in sources if name not in ("branches", "heavy_steps")):
         yield f"Latency | {name}", partial(later_calls, turn_of, *beside_source(name, name))
     batched = beside_source("mlp", "mlp_batched")
@@ -66,7 +67,6 @@ def rows(sources: dict[str, Path], bundles: dict[str, Path]) -> Iterator[tuple[s
     for name in WITH_STREAMS:
         loaders = loader(name, f"{name}_serial"), loader(name, name)
         yield f"Latency with streams | {name}", partial(later_calls, turn_of, *loaders)
-    yield "Memory kept by each load and unload | lstm", lambda: f"| {leak(bundles['lstm']):.4f} MB | |"
 
 
 def first_calls(*loaders: Callable[[], Call]) -> str:
@@ -115,8 +115,8 @@ def first_call(load: Callable[[], Call]) -> Time:
     return timed(lambda: loaded.append(load()) or loaded[0]())
 
 
-def leak(path: Path, loads: int = 80) -> float:
-    """Megabytes of resident memory, once the first loads have filled the allocator's pools."""
+def leak(path: Path, loads: int = 80) -> str:
+    """Resident memory, once the first loads have filled the allocator's pools."""
 
     def resident_after_loading() -> int:
         for _ in range(loads):
@@ -125,7 +125,7 @@ def leak(path: Path, loads: int = 80) -> float:
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     before = resident_after_loading()
-    return (resident_after_loading() - before) / loads / 1e6
+    return f"| {(resident_after_loading() - before) / loads:,.0f} bytes | |"
 
 
 def time_per_call(call: Call, seconds: float = 0.5) -> Time:

@@ -131,7 +131,7 @@ def _convert(artifact: bytes, sizes: list[modules.Shape], options: ExportOptions
     texts[_HLO_TEXT] = converted.text(large_constants=not elide)
     if options.optimized_hlo:
         with reporting_xla_errors("XLA cannot compile the module for this CPU", key="options.optimized_hlo"):
-            optimized = jaxlib_api.Executable(hlo.to_code(converted.proto))
+            optimized = jaxlib_api.Executable(hlo.to_module(converted.proto))
         texts[".optimized.hlo.txt"] = hlo.with_elision_note(
             optimized.optimized_hlo(large_constants=not elide)
         )

@@ -72,11 +72,6 @@ def to_module(proto: bytes, context: Any = None) -> Module:
     return module
 
 
-def to_code(proto: bytes) -> bytes:
-    """An HloModuleProto as XLA's client takes it. Its tuples are flattened, and its aliases follow them."""
-    return jaxlib_api.bytecode(to_module(proto))
-
-
 def _alias(entry: Any) -> tuple[int, int]:
     """The positions of a result and of its argument, once tuples are flattened."""
     result, inside_tuple = list(entry["output_index"]), list(entry["alias"]["parameter_index"])

@@ -15,6 +15,8 @@ from jaxlib.mlir._mlir_libs import _jax_mlir_ext
 from jaxlib.mlir.dialects import chlo, func, mhlo, sdy, stablehlo
 from numpy.typing import NDArray
 
+from modelbuild_xla.dtypes import BY_MLIR
+
 __all__ = ["XlaError", "func", "ir", "stablehlo"]
 
 #: An MLIR module, operation, value or type.
@@ -123,18 +125,25 @@ def is_sharding(value: bytes) -> bool:
 
 
 class Executable:
-    """MLIR bytecode, compiled for one CPU device."""
+    """A module, compiled for one CPU device."""
 
-    def __init__(self, code: bytes) -> None:
+    def __init__(self, module: Module) -> None:
         client = _cpu_client()
         self._devices = client.devices()[:1]
         self._sharding = _OneDevice(self._devices[0])
-        self._loaded = client.compile_and_load(code, self._devices, xla_client.CompileOptions())
+        self._loaded = client.compile_and_load(bytecode(module), self._devices, xla_client.CompileOptions())
+        self._results = [_plain_spec(each) for each in ir.SymbolTable(module.operation)["main"].type.results]
+        self._handlers = [
+            _jax.array_result_handler(spec, self._sharding, True, True) if spec else _only_shard
+            for spec in self._results
+        ]
 
     def __call__(self, arguments: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
         results = self._loaded.execute_sharded([self._to_device(argument) for argument in arguments])
-        shards = results.disassemble_into_single_device_arrays()
-        return [np.array(shard._single_device_array_to_np_array_did_copy()[0]) for (shard,) in shards]
+        return [
+            np.array(memoryview(result), spec.dtype) if spec else np.array(result)
+            for spec, result in zip(self._results, results.consume_with_handlers(self._handlers), strict=True)
+        ]
 
     def optimized_hlo(self, *, large_constants: bool) -> str:
         return _long_form(self._loaded.hlo_modules()[0], large_constants)
@@ -145,6 +154,20 @@ class Executable:
         return xla_client.batched_device_put(
             spec, self._sharding, [array], self._devices, force_copy=True, enable_x64=True
         )
+
+
+def _plain_spec(tensor: Type) -> _ArraySpec | None:
+    """None unless Python's buffer protocol can describe the result."""
+    if isinstance(tensor, ir.RankedTensorType) and tensor.has_static_shape:
+        dtype = BY_MLIR.get(str(tensor.element_type))
+        if dtype and hasattr(np, dtype.numpy):
+            return _ArraySpec(tuple(tensor.shape), np.dtype(dtype.numpy))
+    return None
+
+
+def _only_shard(shards: Sequence[Any]) -> Any:
+    """For any result, but slow: jaxlib searches for the jax package each time that it makes a shard."""
+    return shards[0]._single_device_array_to_np_array_did_copy()[0]
 
 
 @functools.cache

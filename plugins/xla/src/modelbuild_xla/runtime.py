@@ -89,7 +89,7 @@ class LoadedStableHlo(LoadedModel):
 
     def _new_executable(self, signature: Signature, sizes: tuple[Shape, ...]) -> Executable:
         try:
-            return Executable(jaxlib_api.bytecode(self._module(signature, sizes)))
+            return Executable(self._module(signature, sizes))
         except XlaError as error:
             cause = cause_of(error)
             if _NEEDS_MORE_THAN_ONE_CPU.search(cause):
