@@ -1,5 +1,7 @@
+import importlib
 import os
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,8 +13,10 @@ from mlrt.bundles import compiled, imported, kernel_names, traced
 from modelbuild import BuildError, UsageError
 from modelbuild_mlrt import ExecutionError
 from modelbuild_mlrt.options import Batching
+from modelbuild_mlrt.runtime import forks
 
 # Long enough that only a full batch runs.
+ON_LINUX = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 PATIENT = 30_000_000
 
 
@@ -75,11 +79,16 @@ def test_a_call_that_waits_for_its_batch_has_a_deadline_and_harms_no_other(in_fo
     assert in_fours(x=np.ones((4, 5)))["y"].sum() == 40
 
 
-def test_after_a_fork_a_call_fails_at_once(in_fours):
+@pytest.mark.parametrize("imported_after", [False, pytest.param(True, marks=ON_LINUX)])
+def test_after_a_fork_a_call_fails_at_once(in_fours, imported_after):
     in_fours(x=np.ones((4, 1)))
+    assert not importlib.reload(forks).is_forked()
     if not (child := os.fork()):
         signal.alarm(60)
         try:
+            if imported_after:
+                forks._is_forked = False
+                importlib.reload(forks)
             in_fours(x=np.ones((4, 1)))
         except RuntimeError as error:
             os._exit(7 if "before this process was forked" in str(error) else 1)

@@ -146,6 +146,8 @@ def test_a_call_stops_at_its_deadline_or_when_cancelled(model, name):
     assert signature.start({"n": 2}, timeout=600).result()["y"].shape == (8,)
     with pytest.raises(TimeoutError, match=r"within 0\.05 seconds"):
         signature.start({"n": 2**31 - 1}, timeout=0.05).result()
+    with pytest.raises(TypeError, match="a dict of inputs by name, not int"):
+        signature.start(2)
     call = signature.start({"n": 2**31 - 1})
     time.sleep(0.05)
     assert call.cancel()

@@ -236,7 +236,7 @@ def test_a_stablehlo_source_is_quantized_on_every_backend(built, backend, mode, 
 
 
 def test_a_loaded_model_shares_its_state_between_signatures_and_threads(out):
-    model, other = (modelbuild_xla.load(out / name) for name in ("counter.add.hlo.pb", "counter"))
+    model, other = (modelbuild_xla.load(out / name) for name in ("counter.add.hlo.pb", "counter.hlo.pb"))
     with ThreadPoolExecutor(8) as pool:
         sums = list(pool.map(lambda _: model.signatures["add"](x=[1, 1])["sum"][0], range(200)))
     assert sorted(sums) == list(range(2, 202))

@@ -1,14 +1,17 @@
 """Each op's C against XLA's own answer. All cases are signatures of one library."""
 # ruff: noqa: E501
 
+import platform
 import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from modelbuild import BuildError, Context
 from modelbuild_formats import Interface, Signature, Tensor
-from modelbuild_xla import modules
+from modelbuild_xla import c_library, modules
 from modelbuild_xla.c_library.building import build_library, compile_runtime
 from modelbuild_xla.c_library.loading import LoadedLibrary
 from modelbuild_xla.options import CLibrary
@@ -279,3 +282,14 @@ def test_the_vectorized_functions_are_exact_to_a_few_units(runtime, tmp_path):
 def test_what_has_no_c_is_refused(runtime, tmp_path, arguments, ops, message):
     with pytest.raises(BuildError, match=message):
         library_of(model_of({"f": (arguments, ops)}), runtime, tmp_path)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 processors are asked")
+@pytest.mark.parametrize(("cpu", "flag"), [("x86-64", "sse2"), ("bdver2", "xop")])
+def test_a_library_knows_whether_this_processor_can_run_it(tmp_path, cpu, flag):
+    (main := tmp_path / "main.c").write_text(
+        '#include "runtime.c"\nint main() { return cpu_is_supported(); }'
+    )
+    flags = [f"-march={cpu}", "-I", Path(c_library.__file__).parent, "-lm", "-o", tmp_path / "main"]
+    subprocess.run(["cc", main, *flags], check=True)
+    assert subprocess.run(tmp_path / "main").returncode == (flag in Path("/proc/cpuinfo").read_text().split())

@@ -1,5 +1,6 @@
 """`modelbuild_xla.load`, on artifacts that the first release wrote."""
 
+import builtins
 import json
 import shutil
 import subprocess
@@ -58,6 +59,21 @@ def test_state_lasts_until_reset_and_the_files_are_not_read_again(copy):
 def test_a_wrong_call_is_named(counter, signature, inputs, error, message):
     with pytest.raises(error, match=message):
         counter.signatures[signature](**inputs)
+
+
+def test_an_input_without_its_name_is_refused(counter):
+    with pytest.raises(TypeError, match=r"by name: call it with \(x=\.\.\.\)"):
+        counter.signatures["serving_default"]([1, 2])
+
+
+def test_a_call_imports_nothing(counter, monkeypatch):
+    add, imported, real = counter.signatures["serving_default"], [], builtins.__import__
+    add(x=[0, 0])
+    monkeypatch.setattr(
+        builtins, "__import__", lambda name, *rest: imported.append(name) or real(name, *rest)
+    )
+    add(x=[0, 0])
+    assert imported == []
 
 
 @pytest.mark.parametrize("suffix", ["hlo.pb", "stablehlo.bc", "state.npz", "report.json"])

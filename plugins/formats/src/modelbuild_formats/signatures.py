@@ -23,11 +23,16 @@ class SignatureFunction:
         self.outputs = signature.outputs
         self._input_names = {spec.name for spec in signature.inputs}
 
-    def arguments(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
+    def arguments(
+        self, inputs: Mapping[str, ArrayLike], unnamed: tuple[object, ...] = ()
+    ) -> list[NDArray[Any]]:
         """The inputs in order, each in its own type. They may share the caller's memory.
 
-        Raises `TypeError` or `ValueError` for a wrong name, type or shape.
+        Raises `TypeError` or `ValueError` for a wrong name, type or shape, and for any `unnamed` input.
         """
+        if unnamed:
+            example = ", ".join(f"{spec.name}=..." for spec in self.inputs)
+            raise TypeError(f"`{self.name}` takes its inputs by name: call it with ({example})")
         if inputs.keys() != self._input_names:
             wanted = [spec.name for spec in self.inputs]
             raise TypeError(f"`{self.name}` takes the inputs {wanted}, not {list(inputs)}")

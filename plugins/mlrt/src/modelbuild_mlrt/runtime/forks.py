@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+from pathlib import Path
 
 from modelbuild_mlrt import tf_internals
 
-_is_forked = False
+# Among Linux's flags of a process: it was forked, and has started no other program since.
+_FORKED_WITHOUT_EXEC = 0x40
 
 
 def is_forked() -> bool:
@@ -27,4 +30,17 @@ def _note_fork() -> None:
     _is_forked = tf_internals.has_started()
 
 
+def _was_forked_before_this_import() -> bool:
+    """Only Linux can tell: TensorFlow has started, yet this process has no thread with one of its names."""
+    if not tf_internals.has_started() or not (status := Path("/proc/self/stat")).exists():
+        return False
+    for name in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):  # A thread may end meanwhile.
+            if name.read_bytes().startswith(b"tf_"):
+                return False
+    flags = int(status.read_bytes().rpartition(b")")[2].split()[6])
+    return bool(flags & _FORKED_WITHOUT_EXEC)
+
+
+_is_forked = _was_forked_before_this_import()
 os.register_at_fork(after_in_child=_note_fork)

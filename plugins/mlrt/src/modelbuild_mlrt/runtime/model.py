@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -46,22 +46,26 @@ class _Function(SignatureFunction):
         super().__init__(signature)
         self._program = program
 
-    def __call__(self, /, **inputs: ArrayLike) -> Outputs:
+    def __call__(self, /, *unnamed: Never, **inputs: ArrayLike) -> Outputs:
         """Raises `TypeError` or `ValueError` for a wrong input, and `ExecutionError` if an op fails."""
-        return self._run(self._accept(inputs))
+        return self._run(self._accept(inputs, unnamed))
 
     def start(self, inputs: Mapping[str, ArrayLike], *, timeout: float | None = None) -> Future[Outputs]:
         """Start a call, and return at once. The future's `cancel` stops it, even while it runs.
 
         After `timeout` seconds it is stopped too, and the future fails with `TimeoutError`.
         """
+        if not isinstance(inputs, Mapping):
+            raise TypeError(f"`start` takes a dict of inputs by name, not {type(inputs).__name__}")
         arguments = self._accept(inputs)
         return requests.start(lambda: self._run(arguments), timeout)
 
-    def _accept(self, inputs: Mapping[str, ArrayLike]) -> list[NDArray[Any]]:
+    def _accept(
+        self, inputs: Mapping[str, ArrayLike], unnamed: tuple[object, ...] = ()
+    ) -> list[NDArray[Any]]:
         refuse_after_fork()
         # Copies, or a variable could keep the caller's memory.
-        return [array.copy() for array in self.arguments(inputs)]
+        return [array.copy() for array in self.arguments(inputs, unnamed)]
 
     def _run(self, arguments: list[NDArray[Any]]) -> Outputs:
         results = self._program.call(self.name, arguments)

@@ -1,28 +1,35 @@
 // The part of a C library that is the same for every model.
 #include "runtime.h"
 
-int cpu_is_supported(void) {
-  int supported = 1;
 #ifdef __x86_64__
+// The compiler defines a macro as 1 for each set of instructions that it may use.
+#define TEXT(macro) #macro
+#define HAS(macro, name) (TEXT(macro)[0] != '1' || __builtin_cpu_supports(name))
+
+__attribute__((target("arch=x86-64"))) int cpu_is_supported(void) {
   __builtin_cpu_init();
+  return HAS(__SSE3__, "sse3") && HAS(__SSSE3__, "ssse3") && HAS(__SSE4_1__, "sse4.1") &&
+         HAS(__SSE4_2__, "sse4.2") && HAS(__SSE4A__, "sse4a") && HAS(__POPCNT__, "popcnt") &&
+         HAS(__AVX__, "avx") && HAS(__AVX2__, "avx2") && HAS(__FMA__, "fma") && HAS(__FMA4__, "fma4") &&
+         HAS(__XOP__, "xop") && HAS(__BMI__, "bmi") && HAS(__BMI2__, "bmi2") && HAS(__GFNI__, "gfni") &&
+         HAS(__AVX512F__, "avx512f") && HAS(__AVX512VL__, "avx512vl") && HAS(__AVX512BW__, "avx512bw") &&
+         HAS(__AVX512DQ__, "avx512dq") && HAS(__AVX512CD__, "avx512cd") && HAS(__AVX512VNNI__, "avx512vnni") &&
+         HAS(__AVX512VBMI__, "avx512vbmi") && HAS(__AVX512VBMI2__, "avx512vbmi2") &&
+// Not every compiler knows these names.
+#ifdef __AVX512ER__
+         __builtin_cpu_supports("avx512er") &&
 #endif
-#ifdef __SSE4_2__
-  supported = supported && __builtin_cpu_supports("sse4.2");
+#ifdef __AVX512FP16__
+         __builtin_cpu_supports("avx512fp16") &&
 #endif
-#ifdef __AVX__
-  supported = supported && __builtin_cpu_supports("avx");
+#ifdef __AVXVNNI__
+         __builtin_cpu_supports("avxvnni") &&
 #endif
-#ifdef __AVX2__
-  supported = supported && __builtin_cpu_supports("avx2");
-#endif
-#ifdef __FMA__
-  supported = supported && __builtin_cpu_supports("fma");
-#endif
-#ifdef __AVX512VL__
-  supported = supported && __builtin_cpu_supports("avx512vl");
-#endif
-  return supported;
+         1;
 }
+#else
+int cpu_is_supported(void) { return 1; }
+#endif
 
 // A row of c at a time. For a few rows that is the fastest way, since b is then read just as it lies.
 #define BY_ROWS(T)                                                                              \

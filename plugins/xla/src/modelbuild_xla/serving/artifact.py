@@ -103,7 +103,8 @@ def _find_stem(path: Path) -> Path:
     parts = path.name.split(".")
     for count in range(len(parts), 0, -1):
         if (path.parent / ((name := ".".join(parts[:count])) + _REPORT)).is_file():
-            if count == len(parts) or path.is_file():
+            # With several signatures there is no `<name>.hlo.pb`, but that still names the target.
+            if path.name in (name, name + HLO_PROTO) or path.is_file():
                 return path.with_name(name)
             break
     if path.is_file():

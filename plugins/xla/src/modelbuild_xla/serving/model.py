@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Never
 
 from numpy.typing import ArrayLike, NDArray
 
@@ -56,9 +56,9 @@ class _Function(SignatureFunction):
         self._loaded = loaded
         self._batched = [at for at, tensor in enumerate(signature.inputs) if has_unknown_batch(tensor)]
 
-    def __call__(self, /, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
+    def __call__(self, /, *unnamed: Never, **inputs: ArrayLike) -> dict[str, NDArray[Any]]:
         """Raises `TypeError` or `ValueError` for a wrong input."""
-        arguments = self.arguments(inputs)
+        arguments = self.arguments(inputs, unnamed)
         if len(self._batched) > 1 and len({len(arguments[at]) for at in self._batched}) > 1:
             given = (
                 f"`{self.inputs[at].name}` has {shape_text(arguments[at].shape)}" for at in self._batched
