@@ -167,13 +167,18 @@ def test_a_dense_table_keeps_its_entries_and_takes_more(tmp_path):
     assert find() == [0, -1, 8, -1]
 
 
-def test_unloading_frees_all_that_loading_took(source):
+def heap_in_use():
     class Heap(ctypes.Structure):
         _fields_ = [(name, ctypes.c_size_t) for name in ("a", "b", "c", "d", "e", "f", "g", "used", "i", "j")]
 
     if not (heap := getattr(ctypes.CDLL(None), "mallinfo2", None)):
         pytest.skip("this C library cannot say how much memory is in use")
-    heap.restype, bundle = Heap, compiled(source[1])
+    heap.restype = Heap
+    return heap().used
+
+
+def test_unloading_frees_all_that_loading_took(source):
+    bundle = compiled(source[1])
 
     def used_after(loads):
         for _ in range(loads):
@@ -185,11 +190,24 @@ def test_unloading_frees_all_that_loading_took(source):
             )
             del signatures
             gc.collect()
-        return heap().used
+        return heap_in_use()
 
     before = used_after(8)
     # One kernel that stayed behind would take 70 kB.
     assert (used_after(16) - before) / 16 < 5000
+
+
+def test_loads_of_one_graph_share_what_xla_compiled(tmp_path):
+    bundle = compiled(imported(tmp_path, traced([2])(lambda x: {"y": tf.sin(x) + x + 1})), "xla")
+    kept = modelbuild_mlrt.load(bundle).signatures["serving_default"]
+    kept(x=[0, 0])
+    before = heap_in_use()
+    for _ in range(4):
+        modelbuild_mlrt.load(bundle).signatures["serving_default"](x=[0, 0])
+    gc.collect()
+    # Each compilation would keep 200 kB.
+    assert heap_in_use() - before < 200_000
+    assert kept(x=[0, 0])["y"].tolist() == [1, 1]
 
 
 def test_each_model_has_its_own_random_generator(bundle):

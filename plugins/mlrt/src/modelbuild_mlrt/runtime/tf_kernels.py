@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import uuid
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -50,6 +51,7 @@ class KernelFactory:
     def __init__(self, library: FunctionDefLibrary) -> None:
         self._scope = f"mlrt{uuid.uuid4().hex}"
         self._functions = {function.signature.name: function for function in library.function}
+        self._shared_names = _names_by_content(self._functions)
         self._registered: list[str] = []
         #: The groups of TensorFlow's cached kernels in which this model has some that no other can use.
         self._kernel_groups: set[str] = set()
@@ -136,18 +138,43 @@ class KernelFactory:
         return noting
 
     def _register(self, function: FunctionDef) -> None:
-        function.signature.name = f"{self._scope}_{function.signature.name}"
+        function.signature.name = self._scoped(function.signature.name)
         tf_internals.add_function(function)
         self._registered.append(function.signature.name)
 
     def _move_into_scope(self, node: NodeDef) -> None:
         for reference in nodes.function_references(node):
             if reference.name in self._functions:
-                reference.name = f"{self._scope}_{reference.name}"
+                reference.name = self._scoped(reference.name)
         if node.op in self._functions:
-            node.op = f"{self._scope}_{node.op}"
-        elif any(entry.name == "container" for entry in nodes.definition(node).attr):
+            node.op = self._scoped(node.op)
+        elif _has_container(node):
             node.attr["container"].s = self._scope.encode()
+
+    def _scoped(self, name: str) -> str:
+        return self._shared_names.get(name) or f"{self._scope}_{name}"
+
+
+def _names_by_content(library: Mapping[str, FunctionDef]) -> dict[str, str]:
+    """For what XLA compiles. TensorFlow keeps that code for ever, by name, so a later load must reuse it."""
+    names = {}
+    for name in (name for name, function in library.items() if "_XlaMustCompile" in function.attr):
+        used = nodes.reachable_functions([name], library)
+        inner = (node for each in used for node in each.node_def if node.op not in library)
+        if not any(_is_seeded(node) or _has_container(node) for node in inner):
+            names.update({each.signature.name: _digest(each.signature.name, library) for each in used})
+    return names
+
+
+def _digest(name: str, library: Mapping[str, FunctionDef]) -> str:
+    parts = (
+        each.SerializeToString(deterministic=True) for each in nodes.reachable_functions([name], library)
+    )
+    return f"mlrt{hashlib.sha256(b''.join(parts)).hexdigest()[:32]}_{name}"
+
+
+def _has_container(node: NodeDef) -> bool:
+    return any(entry.name == "container" for entry in nodes.definition(node).attr)
 
 
 def _kernel(
