@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -30,6 +33,7 @@ __all__ = [
     "keras_operations",
     "quick_keras_loading",
     "register_op_defs",
+    "vetted_lookups",
 ]
 
 
@@ -83,6 +87,28 @@ def quick_keras_loading() -> Iterator[None]:
         yield
     finally:
         VarianceScaling.__call__, saving_lib.get_attr_skipset = draw, skipped
+
+
+@contextmanager
+def vetted_lookups(package: str, vet: Callable[[str, Any], None]) -> Iterator[None]:
+    """Meanwhile Keras imports no module that a file names, and shows `vet` each object that it looks up."""
+    library: Any = import_module(f"{package}.src.saving.serialization_lib")
+    look_up, importer = library._retrieve_class_or_fn, library.importlib
+
+    def vetted(name: str, *arguments: Any, **keywords: Any) -> Any:
+        vet(name, found := look_up(name, *arguments, **keywords))
+        return found
+
+    def imported(name: str) -> ModuleType:
+        if name not in sys.modules:
+            raise ModuleNotFoundError(name)
+        return sys.modules[name]
+
+    library._retrieve_class_or_fn, library.importlib = vetted, SimpleNamespace(import_module=imported)
+    try:
+        yield
+    finally:
+        library._retrieve_class_or_fn, library.importlib = look_up, importer
 
 
 def is_tensor_op(name: str) -> bool:

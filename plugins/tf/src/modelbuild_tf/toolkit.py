@@ -17,7 +17,9 @@ A converter, whose stage inherits `modelbuild_tf.Needs`:
 """
 
 from modelbuild_tf.errors import cause
-from modelbuild_tf.frozen.loading import freeze, load, register_ops
+from modelbuild_tf.expansions import EXPANSIONS
+from modelbuild_tf.expansions.tables import table_as_array
+from modelbuild_tf.frozen.loading import Draft, freeze, load, register_ops
 from modelbuild_tf.frozen.making import from_function, from_saved_model
 from modelbuild_tf.frozen.model import FrozenModel, FrozenSignature, Variable
 from modelbuild_tf.frozen.saving import save
@@ -35,6 +37,16 @@ from modelbuild_tf.graph.ops import (
 )
 from modelbuild_tf.graph.reading import GraphReader, split_tensor_name
 from modelbuild_tf.graph.sessions import evaluate, evaluate_with_shapes
+from modelbuild_tf.graph.splicing import (
+    Expansion,
+    NotApplicable,
+    expand,
+    only_for,
+    sizes,
+    splice,
+    splice_all,
+    static,
+)
 from modelbuild_tf.graph.tracing import trace_nodes
 from modelbuild_tf.graph.writing import GraphWriter, Names
 from modelbuild_tf.lowering.inlining import inline_call
@@ -46,7 +58,7 @@ from modelbuild_tf.sources.graph_def import parse_graph_def
 
 __all__ = [  # noqa: RUF022
     # Whole models.
-    "FrozenModel", "FrozenSignature", "Variable",
+    "Draft", "FrozenModel", "FrozenSignature", "Variable",
     "freeze", "from_function", "from_saved_model", "load", "register_ops", "save",
     # Graphs, as linked nodes.
     "Program", "Graph", "Node", "Value", "SHAPES",
@@ -55,6 +67,9 @@ __all__ = [  # noqa: RUF022
     "BRANCHES", "CALLS", "IFS", "LOOPS", "TABLES", "VARIABLE_READS", "is_ordered",
     # Analyses and rewrites.
     "evaluate", "evaluate_with_shapes", "infer_shapes", "inline_call", "simplify",
+    # One op, written with others.
+    "EXPANSIONS", "Expansion", "NotApplicable",
+    "expand", "only_for", "sizes", "splice", "splice_all", "static", "table_as_array",
     # To and from GraphDefs and MLIR.
     "GraphReader", "GraphWriter", "Names", "parse_graph_def", "split_tensor_name",
     "generic_form", "run_pipeline",

@@ -40,7 +40,7 @@ class Use:
 
     @property
     def broadcasts(self) -> bool:
-        shapes = {shape_of(tensor) for tensor in self.inputs}
+        shapes = {tuple(flatbuffer.shape_of(tensor)) for tensor in self.inputs}
         return len(shapes) > 1
 
     def takes(self, dtype: str) -> bool:
@@ -73,11 +73,6 @@ class Requirement:
     release: Release
     #: What about the op needs that release. It follows the op's name, and may hold `{rank}`.
     feature: str
-
-
-def shape_of(tensor: Any) -> tuple[int, ...]:
-    """With -1 for an unknown size."""
-    return tuple(flatbuffer.indices(tensor.shapeSignature) or flatbuffer.indices(tensor.shape))
 
 
 def uses(model: Model) -> list[Use]:
@@ -116,7 +111,7 @@ _HISTORY: tuple[tuple[tuple[str, ...], int, str, Callable[[Use], bool]], ...] = 
     (("SUB",), 15, BROADCAST, lambda use: use.broadcasts and use.rank > 5),
     (("DIV",), 22, BROADCAST, lambda use: use.broadcasts and use.rank > 5),
     (("LOGICAL_AND", "LOGICAL_OR"), 22, BROADCAST, lambda use: use.broadcasts and use.rank > 4),
-    (("REVERSE_V2",), 15, SEVERAL_AXES, lambda use: shape_of(use.inputs[1]) not in ((), (1,))),
+    (("REVERSE_V2",), 15, SEVERAL_AXES, lambda use: flatbuffer.shape_of(use.inputs[1]) not in ([], [1])),
     (("L2_NORMALIZATION",), 22, MANY_AXES, lambda use: use.rank > 4),
     (("SOFTMAX",), 22, MANY_AXES, lambda use: use.takes("int16") and use.rank > 4),
     (("SLICE", "STRIDED_SLICE"), 22, MANY_AXES, lambda use: use.rank > 5),

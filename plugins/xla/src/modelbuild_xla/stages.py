@@ -14,7 +14,7 @@ from modelbuild_xla.c_library.names import LIBRARY
 from modelbuild_xla.c_library.stages import BuildLibrary, CompileRuntime
 from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS, WITH_TENSORFLOW
 from modelbuild_xla.options import BatchOptions, CLibrary, ExportOptions
-from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS
+from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS, MISSING_KERNEL
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Lower(BatchOptions, Converter):
     writes = ("interface.json",)
     tools = ("tensorflow", *TOOLS)
     environment, preload = ENVIRONMENT, WITH_TENSORFLOW
-    repairs = (DROPPED_DIAGNOSTICS,)
+    repairs = (DROPPED_DIAGNOSTICS, MISSING_KERNEL)
     dumps_ir = True
 
     @property

@@ -52,8 +52,7 @@ class Dataflow:
 
     def shape(self, index: int) -> list[int]:
         """With -1 for a size that is not known."""
-        tensor = self.tensor(index)
-        return flatbuffer.indices(tensor.shapeSignature) or flatbuffer.indices(tensor.shape)
+        return flatbuffer.shape_of(self.tensor(index))
 
     def constant(self, index: int) -> Array | None:
         return None if index < 0 else flatbuffer.constant(self.model, self.tensor(index))

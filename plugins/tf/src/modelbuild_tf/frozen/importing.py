@@ -41,6 +41,17 @@ def import_source(
     upgrade_legacy: bool = True,
     edit: Callable[[Program], None] | None = None,
 ) -> FrozenModel:
+    program, source_precision = read_program(source, needs, repairs, upgrade_legacy)
+    if edit:
+        edit(program)
+    settle(program, needs, repairs)
+    return assemble(program, source.details, source_precision, repairs.made)
+
+
+def read_program(
+    source: Source, needs: Needs, repairs: Repairs, upgrade_legacy: bool = True
+) -> tuple[Program, str]:
+    """The source's graphs, frozen and repaired, and the precision in which it computes."""
     resources: dict[str, Node] = {}
     program = Program([_read(source, entry, resources) for entry in source.entries])
     repairs.apply(Tf1Variables(), program)
@@ -70,11 +81,7 @@ def import_source(
             and source_precision == "float64"
         ):
             source_precision = "float32"
-    if edit:
-        edit(program)
-    _tidy(program)
-    _settle_shapes(program, needs, repairs)
-    return assemble(program, source.details, source_precision, repairs.made)
+    return program, source_precision
 
 
 def _read(source: Source, entry: Entry, resources: dict[str, Node]) -> EntryGraph:
@@ -98,8 +105,9 @@ def _read(source: Source, entry: Entry, resources: dict[str, Node]) -> EntryGrap
     return EntryGraph(entry, graph)
 
 
-def _settle_shapes(program: Program, needs: Needs, repairs: Repairs) -> None:
-    """Pin the batch where that is needed, and give every tensor its shape."""
+def settle(program: Program, needs: Needs, repairs: Repairs) -> None:
+    """Tidy up after edits, pin the batch where that is needed, and give every tensor its shape."""
+    _tidy(program)
     if needs.static_batch:
         stale = program.signatures
         repairs.apply(StaticBatch("this target needs static shapes"), stale)

@@ -9,7 +9,8 @@ from pathlib import Path
 from modelbuild_formats import Interface, LoadedModel, Repairs
 from modelbuild_tf import op_defs
 from modelbuild_tf.details import TfDetails
-from modelbuild_tf.frozen.importing import import_source
+from modelbuild_tf.frozen.assembly import assemble
+from modelbuild_tf.frozen.importing import read_program, settle
 from modelbuild_tf.frozen.model import FrozenModel
 from modelbuild_tf.needs import Needs
 from modelbuild_tf.options import SourceOptions
@@ -20,13 +21,30 @@ from modelbuild_tf.sources import saved_model
 from modelbuild_tf.sources.source import Source
 
 
-def freeze(folder: Path, edit: Callable[[Program], None] | None = None) -> FrozenModel:
+class Draft:
+    """A `tf.model` whose `program` may be read and rewritten. Opening it registers its OpDefs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._interface = Interface.read(folder)
+        source = _as_source(folder, self._interface)
+        # The import has made the repairs already, unless the target switched them off.
+        repairs = Repairs(off=set(GRAPH_REPAIRS) - {Tf1Variables.name})
+        self.program, self._precision = read_program(source, Needs(), repairs)
+        self._details = source.details
+
+    def freeze(self) -> FrozenModel:
+        """The model as it is now."""
+        settle(self.program, Needs(), Repairs())
+        model = assemble(self.program, self._details, self._precision, ())
+        return replace(model, interface=replace(self._interface, state=model.interface.state))
+
+
+def freeze(folder: Path, edit: Callable[[Program], object] | None = None) -> FrozenModel:
     """Load a `tf.model`, and register the OpDefs that it carries. `edit` may rewrite its nodes."""
-    interface = Interface.read(folder)
-    # The import has made the repairs already, unless the target switched them off.
-    repairs = Repairs(off=set(GRAPH_REPAIRS) - {Tf1Variables.name})
-    model = import_source(_as_source(folder, interface), Needs(), repairs, edit=edit)
-    return replace(model, interface=replace(interface, state=model.interface.state))
+    draft = Draft(folder)
+    if edit:
+        edit(draft.program)
+    return draft.freeze()
 
 
 def load(folder: Path) -> LoadedModel:

@@ -37,7 +37,7 @@ _WHOLE = re.compile(
     r"|keras\.(activations|random|ops(\.(nn|numpy|image|linalg))?)"
 )
 #: But for these, which make an object from a description of it.
-_LOADERS = ("get", "serialize", "deserialize")
+LOADERS = ("get", "serialize", "deserialize")
 _DTYPES = r"u?int(8|16|32|64)|float(16|32|64)|bfloat16|bool|complex(64|128)|half|double|string"
 #: Of these, the functions that `tf.math` also has, and those named here.
 _PARTS = {
@@ -103,7 +103,7 @@ def function(name: str, package: str) -> Any:
         or re.fullmatch(r"keras\.layers\.(add|average|concatenate|maximum|minimum|multiply|subtract)", name)
         or re.fullmatch(r"keras\.applications\.[a-z]\w+\.preprocess_input", name)
     )
-    if name in _FUNCTIONS or not is_allowed or last.startswith(("_", "set_")) or last in _LOADERS:
+    if name in _FUNCTIONS or not is_allowed or last.startswith(("_", "set_")) or last in LOADERS:
         return _FUNCTIONS.get(name)
     root, *path = name.split(".")
     if root == "tf":  # TensorFlow 1 had more names, such as `tf.log`.
@@ -114,6 +114,26 @@ def function(name: str, package: str) -> Any:
         roots = [import_module(package)]
     found = (functools.reduce(lambda module, key: getattr(module, key, None), path, each) for each in roots)
     return next(filter(inspect.isfunction, found), None)
+
+
+@functools.cache
+def functions(package: str) -> set[Any]:
+    """All that `function` gives of TensorFlow and Keras."""
+    keras = import_module(package)
+    parts = ("math", "nn", "linalg", "image", "signal", "bitwise", "strings", "random")
+    owners = {
+        "tf": tf,
+        **{f"tf.{part}": getattr(tf, part) for part in parts},
+        **{f"tf.compat.v1.{part}": getattr(tf.compat.v1, part) for part in parts},
+        **{
+            f"keras.{part}": getattr(keras, part, None) for part in ("activations", "layers", "ops", "random")
+        },
+        "keras.backend": keras3_backend() if package == "keras" else keras.backend,
+        **{f"keras.applications.{name}": each for name, each in vars(keras.applications).items()},
+    }
+    if package == "keras":
+        owners |= {f"keras.ops.{part}": getattr(keras.ops, part) for part in ("image", "linalg")}
+    return {function(f"{owner}.{name}", package) for owner in owners for name in dir(owners[owner])} - {None}
 
 
 def public_name(module: str, name: str, package: str) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from modelbuild import BuildError, Context
 from modelbuild_formats import Interface
-from modelbuild_tf.toolkit import Program, freeze, save
+from modelbuild_tf.toolkit import Draft, Program, freeze, save
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion import converter, diagnostics
 from modelbuild_tflite.conversion.converter import Diagnostic
@@ -48,6 +48,8 @@ class Conversion:
             dumps = {"ir_dump_dir": str(context.dump_dir), "elide_elementsattrs_if_larger": 64}
             self._settings["debug_options"] = dumps
         self._extra_settings: dict[str, Any] = {}
+        #: Kept while edits change nothing, as most do: a large model is slow to read.
+        self._draft: Draft | None = None
 
     def run(self, **settings: Any) -> None:
         """Convert, with every remedy for a refusal, or fail with its cause."""
@@ -75,11 +77,11 @@ class Conversion:
 
     def edit(self, edit: Callable[[Program], list[str]]) -> list[str]:
         """Edit the graphs for later attempts. Returns the list that `edit` gives of its changes."""
-        changes: list[str] = []
-        model = freeze(self._folder, lambda program: changes.extend(edit(program)))
-        if changes:
+        self._draft = self._draft or Draft(self._folder)
+        if changes := edit(self._draft.program):
             self._folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
-            save(model, self._folder)
+            save(self._draft.freeze(), self._folder)
+            self._draft = None
         return changes
 
     def _attempt_with_remedies(self, settings: dict[str, Any]) -> Sequence[Diagnostic]:

@@ -30,6 +30,7 @@ from modelbuild_tflite.flatbuffer.reading import (
     op_version,
     opcode_name,
     operators,
+    shape_of,
     tensor_name,
     tensors_at,
 )
@@ -68,6 +69,7 @@ __all__ = [
     "schema",
     "set_metadata",
     "set_op_version",
+    "shape_of",
     "tensor_name",
     "tensors_at",
     "to_bytes",

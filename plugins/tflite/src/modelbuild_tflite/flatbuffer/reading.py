@@ -62,6 +62,11 @@ def indices(vector: Any) -> list[int]:
     return [] if vector is None else [int(number) for number in vector]
 
 
+def shape_of(tensor: Any) -> list[int]:
+    """A tensor's sizes, with -1 for one that is not known."""
+    return indices(tensor.shapeSignature) or indices(tensor.shape)
+
+
 def tensors_at(subgraph: Any, indices: Sequence[int]) -> list[Any]:
     """The tensors at these indices, leaving out an op's omitted inputs."""
     return [subgraph.tensors[index] for index in indices if index >= 0]

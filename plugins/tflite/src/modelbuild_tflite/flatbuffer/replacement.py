@@ -1,4 +1,4 @@
-"""Puts several new ops in the place of one. Shapes must be static."""
+"""Puts several new ops in the place of one."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from modelbuild_tflite.flatbuffer.reading import (
     Model,
     constant,
     dtype_name,
-    indices,
     is_constant,
     node_name,
     op_name,
     operators,
+    shape_of,
     tensors_at,
 )
 
@@ -29,9 +29,7 @@ def static_ops(model: Model) -> list[Replacement]:
         Replacement(model, subgraph, op)
         for subgraph, op in operators(model)
         if len(op.outputs) == 1
-        and not any(
-            -1 in indices(each.shapeSignature) for each in tensors_at(subgraph, op.inputs + op.outputs)
-        )
+        and not any(-1 in shape_of(each) for each in tensors_at(subgraph, op.inputs + op.outputs))
     ]
 
 
@@ -42,10 +40,12 @@ class Replacement:
         self.model, self.subgraph, self.old = model, subgraph, op
         #: Those of the old op.
         self.op_name, self.node_name = op_name(model, op), node_name(subgraph.tensors[op.outputs[0]])
+        self._result: int = op.outputs[0]
         self._ops: list[Any] = []
 
     def shape(self, tensor: int) -> list[int]:
-        return indices(self.subgraph.tensors[tensor].shape)
+        """With -1 for a size that is not known."""
+        return shape_of(self.subgraph.tensors[tensor])
 
     def dtype(self, tensor: int) -> str:
         return dtype_name(self.subgraph.tensors[tensor])
@@ -67,11 +67,21 @@ class Replacement:
         *,
         like: int | None = None,
         shape: Sequence[int] | None = None,
+        dtype: str | None = None,
         version: int = 1,
     ) -> int:
         """Add an op. Its result has the type, scale and shape of `like`, by default its first input."""
-        result = self._tensor(inputs[0] if like is None else like, shape, name)
+        result = self._tensor(inputs[0] if like is None else like, shape, name, dtype)
         self._ops.append(new_op(self.model, name, version, list(inputs), [result], options))
+        return result
+
+    def keep(
+        self, inputs: Sequence[int], *, shape: Sequence[int] | None = None, dtype: str | None = None
+    ) -> int:
+        """Add the old op itself, with these inputs."""
+        result = self._tensor(self._result, shape, self.op_name, dtype)
+        self.old.inputs, self.old.outputs = list(inputs), [result]
+        self._ops.append(self.old)
         return result
 
     def reshaped(self, tensor: int, shape: Sequence[int]) -> int:
@@ -84,17 +94,19 @@ class Replacement:
         return self.add("RESHAPE", [tensor, self.constant(shape)], shape=shape)
 
     def finish(self) -> None:
-        """The last op's result, in the right shape, becomes that of the old op, which goes."""
-        (result,) = self.old.outputs
-        self.reshaped(self._ops[-1].outputs[0], self.shape(result))
-        self._ops[-1].outputs = [result]
+        """The last op's result, in the right shape, becomes that of the old op, whose place they take."""
+        self.reshaped(self._ops[-1].outputs[0], self.shape(self._result))
+        self._ops[-1].outputs = [self._result]
         place = self.subgraph.operators.index(self.old)
         self.subgraph.operators[place : place + 1] = self._ops
 
-    def _tensor(self, like: int, shape: Sequence[int] | None, kind: str) -> int:
-        old = self.subgraph.tensors[like]
-        new = schema.TensorT(self.shape(like) if shape is None else list(shape), hasRank=True)
-        return add_tensor(self.subgraph, new, dtype_name(old), self._name(kind), 0, old.quantization)
+    def _tensor(self, like: int, shape: Sequence[int] | None, kind: str, dtype: str | None = None) -> int:
+        """One of another `dtype` has no scale."""
+        old, sizes = self.subgraph.tensors[like], self.shape(like) if shape is None else list(shape)
+        new = schema.TensorT([abs(size) for size in sizes], hasRank=True)
+        new.shapeSignature = sizes if -1 in sizes else None
+        scales = None if dtype else old.quantization
+        return add_tensor(self.subgraph, new, dtype or dtype_name(old), self._name(kind), 0, scales)
 
     def _name(self, kind: str) -> str:
         return f"{self.node_name}/{kind.lower()}_{len(self.subgraph.tensors)}"

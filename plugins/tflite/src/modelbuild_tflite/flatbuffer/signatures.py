@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbuild_formats import Interface, Signature, Tensor
-from modelbuild_tflite.flatbuffer.reading import Model, dtype_name, indices
+from modelbuild_tflite.flatbuffer.reading import Model, dtype_name, indices, shape_of
 
 
 def describe(model: Model, previous: Interface | None = None) -> Interface:
@@ -58,7 +58,7 @@ def _ports(subgraph: Any, entries: list[Any], order: list[int]) -> tuple[Tensor,
     ports = []
     for entry in sorted(entries, key=lambda entry: order.index(entry.tensorIndex)):
         tensor = subgraph.tensors[entry.tensorIndex]
-        sizes = indices(tensor.shapeSignature) or indices(tensor.shape)
+        sizes = shape_of(tensor)
         ranked = sizes or tensor.hasRank or not ranks_are_marked
         shape = tuple(None if size < 0 else size for size in sizes) if ranked else None
         ports.append(Tensor(entry.name.decode(), dtype_name(tensor), shape, *_scale_and_zero_point(tensor)))

@@ -6,10 +6,9 @@ after:  CONCATENATION(CONV_3D(first half), CONV_3D(second half))
 
 from __future__ import annotations
 
-from modelbuild_tf.toolkit import Program
+from modelbuild_tf.toolkit import Program, splice_all
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
 from modelbuild_tflite.repairs.missing_builtin.images import conv3d_by_groups
-from modelbuild_tflite.repairs.splicing import splice_all
 
 
 class GroupedConv3d(GraphRepair):
@@ -18,4 +17,4 @@ class GroupedConv3d(GraphRepair):
     suspects = ("CONV_3D",)
 
     def edit(self, program: Program) -> list[str]:
-        return splice_all(program, {"Conv3D": conv3d_by_groups})
+        return splice_all(program.nodes(), {"Conv3D": conv3d_by_groups})

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Program
+from modelbuild_tf.toolkit import NotApplicable, Program, splice_all
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import NotApplicable, splice_all
 
 _ARGUMENTS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_threshold", "soft_nms_sigma")
 
@@ -24,7 +23,9 @@ class PaddedNms(GraphRepair):
     suspects = ("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 
     def edit(self, program: Program) -> list[str]:
-        return splice_all(program, {f"NonMaxSuppressionV{version}": _unpadded for version in (2, 3, 4, 5)})
+        return splice_all(
+            program.nodes(), {f"NonMaxSuppressionV{version}": _unpadded for version in (2, 3, 4, 5)}
+        )
 
 
 def _unpadded(attrs: Any, *inputs: Any) -> list[tf.Tensor]:

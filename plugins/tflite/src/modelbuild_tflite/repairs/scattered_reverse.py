@@ -10,9 +10,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Program
+from modelbuild_tf.toolkit import NotApplicable, Program, sizes, splice_all, static
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import NotApplicable, sizes, splice_all, static
 
 
 class ScatteredReverse(GraphRepair):
@@ -21,7 +20,7 @@ class ScatteredReverse(GraphRepair):
     suspects = ("REVERSE_V2",)
 
     def edit(self, program: Program) -> list[str]:
-        return splice_all(program, {"ReverseV2": _in_turn})
+        return splice_all(program.nodes(), {"ReverseV2": _in_turn})
 
 
 def _in_turn(attrs: Any, x: tf.Tensor, axes: Any) -> tf.Tensor:

@@ -12,11 +12,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Program
+from modelbuild_tf.toolkit import Program, splice
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import splice
 
 
 class ShortBroadcast(GraphRepair):

@@ -10,11 +10,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Program
+from modelbuild_tf.toolkit import Program, splice_all
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import splice_all
 
 
 class SoftplusOverflow(GraphRepair):
@@ -25,7 +24,7 @@ class SoftplusOverflow(GraphRepair):
         return ["LOG"] if {"EXP", "LOG"} <= flatbuffer.op_counts(conversion.model).keys() else []
 
     def edit(self, program: Program) -> list[str]:
-        return splice_all(program, {"Softplus": _softplus})
+        return splice_all(program.nodes(), {"Softplus": _softplus})
 
 
 def _softplus(attrs: Any, x: tf.Tensor) -> tf.Tensor:

@@ -13,9 +13,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Program
+from modelbuild_tf.toolkit import Program, only_for, splice_all
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import NotApplicable, splice_all
 
 #: Here four terms of a series and the plain formula are both good to a few parts in a million.
 _SMALL = 0.05
@@ -27,14 +26,14 @@ class TinyArguments(GraphRepair):
     suspects = ("EXP", "LOG")
 
     def edit(self, program: Program) -> list[str]:
-        return splice_all(program, _EXPANSIONS)
+        return splice_all(
+            program.nodes(), {op: only_for(each, tf.float32) for op, each in _EXPANSIONS.items()}
+        )
 
 
 def _precisely(
     plain: Callable[..., tf.Tensor], terms: Sequence[float], attrs: Any, x: tf.Tensor
 ) -> tf.Tensor:
-    if x.dtype != tf.float32:
-        raise NotApplicable
     # Clipped, so that the series has a small range for a quantizer too.
     small = tf.clip_by_value(x, -_SMALL, _SMALL)
     series = small * terms[-1]

@@ -12,11 +12,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Node, Program, evaluate, infer_shapes
+from modelbuild_tf.toolkit import Node, Program, evaluate, expand, infer_shapes, splice
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-from modelbuild_tflite.repairs.splicing import expand, splice
 
 
 class ZeroProduct(GraphRepair):

@@ -82,8 +82,7 @@ def _flow(model: Model, index: int, ports: Sequence[Sequence[int]] = (), outer: 
 
 
 def _wire(model: Model, tensor: Any) -> Wire:
-    sizes = flatbuffer.indices(tensor.shapeSignature) or flatbuffer.indices(tensor.shape)
-    shape = tuple(None if size < 0 else size for size in sizes)
+    shape = tuple(None if size < 0 else size for size in flatbuffer.shape_of(tensor))
     read = functools.partial(flatbuffer.constant, model, tensor)
     return Wire(flatbuffer.dtype_name(tensor), shape, read if flatbuffer.is_constant(model, tensor) else None)
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from modelbuild import BuildError, Context
-from modelbuild_formats import CommonDetails, Interface, Signature
+from modelbuild_formats import CommonDetails, Interface, Repairs, Signature
 from modelbuild_tf import TfDetails
 from modelbuild_tf.toolkit import freeze
 from modelbuild_xla import modules, shapes, tensorflow_api
@@ -17,6 +17,7 @@ from modelbuild_xla.errors import reporting_xla_errors
 from modelbuild_xla.jaxlib_api import Module, Operation, ir, new_context
 from modelbuild_xla.lowering.dynamic_batch import PROBE_BATCHES, generalize
 from modelbuild_xla.lowering.functions import Function, register_signatures
+from modelbuild_xla.repairs.missing_kernel import MissingKernel
 from modelbuild_xla.sharding import check_shardings
 from modelbuild_xla.stablehlo_model import Entry, StableHloModel
 
@@ -29,7 +30,7 @@ def lower(context: Context, *, dynamic_batch: bool) -> StableHloModel:
         # Folding would turn what depends on the batch into constants that no longer show how.
         tensorflow_api.stop_constant_folding()
 
-    model = freeze(context.input)
+    model = freeze(context.input, lambda program: Repairs(context).apply(MissingKernel(), program))
     functions = register_signatures(model, context)
     attributes = model.interface.details_as(TfDetails).port_attributes
     lowered = {

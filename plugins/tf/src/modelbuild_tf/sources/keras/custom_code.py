@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import builtins
+import inspect
+import re
 import sys
 from collections.abc import Collection, Sequence
 from types import ModuleType
@@ -12,12 +14,16 @@ import tensorflow as tf
 
 from modelbuild import BuildError, PythonFile
 from modelbuild_formats import listed
+from modelbuild_tf.graph.ops import writes_files
+from modelbuild_tf.lambdas.library import LOADERS, functions
 from modelbuild_tf.private import is_tensor_op
 from modelbuild_tf.sources.keras.file import KerasFile, objects_in
 
 OWN_MODULES = {"keras", "tf_keras", "tensorflow"}
 #: Keras 2's layers that call whatever their settings name.
 _OP_LAYERS = ("TFOpLambda", "SlicingOpLambda", "InstanceMethod", "InstanceProperty")
+#: Ops that call Python, or that reach files.
+_OUTSIDE_OPS = re.compile(r"PyFunc|NumpyFunction|Print|File|Restore|Dataset|Debug")
 _TFMOT = "tensorflow_model_optimization"
 
 
@@ -72,8 +78,7 @@ def _foreign_name(entry: dict[str, Any], known: Collection[str]) -> str | None:
     module, registered = entry.get("module"), entry.get("registered_name")
     if name in _OP_LAYERS and isinstance(settings := entry.get("config"), dict):
         called = str(settings.get("function") or settings.get("attr_name"))
-        is_safe = is_tensor_op(called) if "function" in settings else not called.startswith("_")
-        if not is_safe:
+        if not (_is_harmless_op(called) if "function" in settings else _is_tensor_member(called)):
             return called
     # Keras goes to the module unless it finds the object under this very name.
     looked_up = name if is_function else registered or name
@@ -86,6 +91,41 @@ def _foreign_name(entry: dict[str, Any], known: Collection[str]) -> str | None:
     else:
         is_safe = str(module or "keras").split(".")[0] in OWN_MODULES
     return None if is_safe and not (module and "." in name) else name
+
+
+def _is_harmless_op(name: str) -> bool:
+    """Keras calls an op whose operands are all constants while it loads the file."""
+    op = "".join(word[:1].upper() + word[1:] for word in name.rpartition(".")[2].split("_"))
+    return is_tensor_op(name) and not writes_files(op, {}) and not _OUTSIDE_OPS.search(op)
+
+
+def _is_tensor_member(name: str) -> bool:
+    """Keras records only members of ragged and sparse tensors, and only those that give tensors."""
+    is_member = hasattr(tf.RaggedTensor, name) or hasattr(tf.SparseTensor, name)
+    return is_member and not name.startswith("_") and name not in ("eval", "graph", "numpy", "op")
+
+
+def refuse_unless_for_models(file: KerasFile, keras: ModuleType, name: str, found: Any) -> None:
+    """A file can name anything in Keras's modules. It may have only the user's code, and parts of models."""
+    given = (*file.objects.values(), *keras.saving.get_custom_objects().values())
+    if any(found is each for each in given):
+        return
+    if isinstance(found, type):
+        is_own = found.__module__.split(".")[0] in OWN_MODULES
+        is_part = is_own and (hasattr(found, "from_config") or issubclass(found, tf.TypeSpec))
+    else:
+        is_part = inspect.isfunction(found) and (
+            _is_formula(found, keras) or found in functions(file.package)
+        )
+    if not is_part:
+        raise missing_code([name], file, keras)
+
+
+def _is_formula(function: Any, keras: ModuleType) -> bool:
+    """Most files name only activations. A nested model that was compiled names losses and metrics too."""
+    owners = (keras.activations, keras.losses, keras.metrics)
+    is_listed = any(function is each for owner in owners for each in vars(owner).values())
+    return is_listed and function.__name__ not in LOADERS
 
 
 def missing_code(names: Sequence[str], file: KerasFile, keras: ModuleType) -> BuildError:

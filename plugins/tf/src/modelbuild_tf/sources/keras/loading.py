@@ -16,7 +16,7 @@ from modelbuild import BuildError
 from modelbuild_formats import Repairs
 from modelbuild_tf.errors import cause
 from modelbuild_tf.options import SourceOptions
-from modelbuild_tf.private import quick_keras_loading
+from modelbuild_tf.private import quick_keras_loading, vetted_lookups
 from modelbuild_tf.repairs.keras2_config import Keras2Config
 from modelbuild_tf.repairs.keras3_hdf5 import Keras3Hdf5
 from modelbuild_tf.repairs.lambda_layers import LambdaLayers, use_given_functions
@@ -60,7 +60,10 @@ def load_model(path: Path, options: SourceOptions, repairs: Repairs, scratch: Pa
         with quick_keras_loading() if is_plain else contextlib.nullcontext():
             return keras.models.load_model(str(named), custom_objects=file.objects, compile=False)
 
-    with _explaining_failures(file, keras), keras.utils.custom_object_scope(file.objects):
+    vetting = vetted_lookups(
+        file.package, functools.partial(custom_code.refuse_unless_for_models, file, keras)
+    )
+    with _explaining_failures(file, keras), keras.utils.custom_object_scope(file.objects), vetting:
         try:
             model = load()
         except ValueError as error:

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from modelbuild_formats import Repair, listed
-from modelbuild_tf.toolkit import Node, Program
+from modelbuild_tf.toolkit import EXPANSIONS, Node, Program, splice
 from modelbuild_tflite.conversion.converter import Diagnostic
 from modelbuild_tflite.conversion.diagnostics import about_tensor_lists
 from modelbuild_tflite.conversion.session import Conversion
@@ -30,7 +30,6 @@ from modelbuild_tflite.repairs.missing_builtin import (
     tables,
     variables,
 )
-from modelbuild_tflite.repairs.splicing import splice
 
 _MOST_ROUNDS = 5
 #: Stands for every op on complex numbers.
@@ -38,7 +37,7 @@ _COMPLEX = "complex"
 #: Stands for the ops on a list that grows.
 _GROWING_LIST = "TensorArray"
 
-_EXPANSIONS = {
+_EXPANSIONS = EXPANSIONS | {
     op: expansion
     for module in (
         bits,

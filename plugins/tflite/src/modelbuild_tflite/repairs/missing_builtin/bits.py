@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import Node, through_identities
-from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, static
+from modelbuild_tf.toolkit import Expansion, Node, NotApplicable, static, through_identities
 
 
 def _and(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:

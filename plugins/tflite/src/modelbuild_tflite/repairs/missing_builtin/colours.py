@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tflite.repairs.splicing import Expansion
+from modelbuild_tf.toolkit import Expansion
 
 
 def _to_hsv(rgb: tf.Tensor) -> list[tf.Tensor]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import CALLS, Graph, Node, Value, constant, inline_call, placeholder
-from modelbuild_tflite.repairs.splicing import Expansion
+from modelbuild_tf.toolkit import CALLS, Expansion, Graph, Node, Value, constant, inline_call, placeholder
 
 
 def _case_as_ifs(node: Node) -> bool:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import SHAPES
-from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, sizes, static
+from modelbuild_tf.toolkit import Expansion, NotApplicable, sizes, static
 
 
 def _roll(attrs: Any, x: tf.Tensor, shifts: Any, axes: Any) -> tf.Tensor:
@@ -66,17 +65,6 @@ def _einsum(attrs: Any, first: tf.Tensor, *others: Any) -> tf.Tensor:
     return tf.reduce_sum(
         first * others[0], [axis for axis, label in enumerate(labels) if label not in result]
     )
-
-
-def _bincount(attrs: Any, values: tf.Tensor, size: Any, weights: Any) -> tf.Tensor:
-    """What Keras 2 makes one-hot and multi-hot rows with."""
-    known = tf.TensorShape(attrs[SHAPES].list.shape[0])[-1]
-    marks = tf.one_hot(tf.cast(values, tf.int32), known or tf.cast(size, tf.int32))
-    if attrs["binary_output"].b:
-        return tf.cast(tf.reduce_max(marks, -2), attrs["T"].type)
-    if isinstance(weights, tf.Tensor) or weights.size:
-        marks *= tf.expand_dims(tf.cast(weights, tf.float32), -1)
-    return tf.cast(tf.reduce_sum(marks, -2), attrs["T"].type)
 
 
 def _diagonal(attrs: Any, x: tf.Tensor, offsets: Any, padding: Any) -> tf.Tensor:
@@ -139,7 +127,6 @@ def _batch_to_space(attrs: Any, x: tf.Tensor, blocks: Any, crops: Any) -> tf.Ten
 EXPANSIONS: dict[str, Expansion] = {
     "BatchToSpaceND": _batch_to_space,
     "Cross": _cross,
-    "DenseBincount": _bincount,
     "Einsum": _einsum,
     "MatrixDiagPartV3": _diagonal,
     "Pad": _pad,

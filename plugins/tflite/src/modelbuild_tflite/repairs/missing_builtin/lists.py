@@ -11,8 +11,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import BRANCHES, CALLS, LOOPS, SHAPES, Node, Program, Value
-from modelbuild_tflite.repairs.splicing import sizes, splice
+from modelbuild_tf.toolkit import BRANCHES, CALLS, LOOPS, SHAPES, Node, Program, Value, sizes, splice
 
 _GROWING = {"EmptyTensorList", "TensorListResize"}
 #: By op, the input that is written, and whether it holds several items.

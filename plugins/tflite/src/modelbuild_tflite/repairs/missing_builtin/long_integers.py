@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, static
+from modelbuild_tf.toolkit import Expansion, NotApplicable, only_for, static
 
 
 def _floor_divide(a: tf.Tensor, b: Any) -> tf.Tensor:
@@ -44,15 +44,6 @@ def _split(attrs: Any, axis: tf.Tensor, x: Any) -> list[tf.Tensor]:
     return list(tf.split(x, tf.fill([count], tf.shape(x)[axis] // count), axis, count))
 
 
-def _of_int64(expansion: Expansion) -> Expansion:
-    def build(attrs: Any, x: tf.Tensor, *others: Any) -> Any:
-        if x.dtype != tf.int64:
-            raise NotApplicable
-        return expansion(attrs, x, *others)
-
-    return build
-
-
 _EXPANSIONS: dict[str, Expansion] = {
     "ArgMax": functools.partial(_place_of, tf.reduce_max),
     "ArgMin": functools.partial(_place_of, tf.reduce_min),
@@ -61,4 +52,4 @@ _EXPANSIONS: dict[str, Expansion] = {
     "TruncateDiv": lambda _, a, b: _truncate_divide(a, b),
     "Unpack": lambda attrs, x: [tf.gather(x, place, axis=attrs["axis"].i) for place in range(attrs["num"].i)],
 }
-EXPANSIONS = {"Split": _split, **{op: _of_int64(expansion) for op, expansion in _EXPANSIONS.items()}}
+EXPANSIONS = {"Split": _split, **{op: only_for(expansion, tf.int64) for op, expansion in _EXPANSIONS.items()}}

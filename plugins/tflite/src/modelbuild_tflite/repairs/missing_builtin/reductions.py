@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from modelbuild_tflite.repairs.splicing import Expansion, NotApplicable, sizes, static
+from modelbuild_tf.toolkit import Expansion, NotApplicable, sizes, static
 
 
 def _scan(combine: Callable[..., tf.Tensor], start: float, attrs: Any, x: tf.Tensor, axis: Any) -> tf.Tensor:
@@ -43,11 +43,6 @@ def _in_top_k(attrs: Any, scores: tf.Tensor, targets: Any, k: Any) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(scores > own, tf.int32), 1) < tf.cast(k, tf.int32)
 
 
-def _nth_element(attrs: Any, x: tf.Tensor, n: Any) -> tf.Tensor:
-    sign = 1 if attrs["reverse"].b else -1
-    return tf.math.top_k(x * sign, n + 1).values[..., -1] * sign
-
-
 def _integer_product(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:
     if not a.dtype.is_integer:
         raise NotApplicable
@@ -58,14 +53,6 @@ def _integer_product(attrs: Any, a: tf.Tensor, b: Any) -> tf.Tensor:
     return tf.reduce_sum(tf.expand_dims(a, -1) * tf.expand_dims(b, -3), -2)
 
 
-def _segments(reduce: Callable[..., tf.Tensor], attrs: Any, x: tf.Tensor, ids: Any) -> tf.Tensor:
-    """Sorted segments as unsorted ones, but that an empty one gives 0."""
-    ids = tf.cast(ids, tf.int32)
-    count = tf.reduce_max(ids) + 1
-    members = tf.math.unsorted_segment_sum(tf.ones_like(x), ids, count)
-    return tf.where(members > 0, reduce(x, ids, count), tf.zeros_like(members))
-
-
 EXPANSIONS: dict[str, Expansion] = {
     "BatchMatMulV2": _integer_product,
     "Cumprod": functools.partial(_scan, tf.multiply, 1),
@@ -74,9 +61,5 @@ EXPANSIONS: dict[str, Expansion] = {
     "InTopKV2": _in_top_k,
     "LowerBound": functools.partial(_bound, tf.less),
     "MatMul": _integer_product,
-    "NthElement": _nth_element,
-    "SegmentMax": functools.partial(_segments, tf.math.unsorted_segment_max),
-    "SegmentMean": functools.partial(_segments, tf.math.unsorted_segment_mean),
-    "SegmentMin": functools.partial(_segments, tf.math.unsorted_segment_min),
     "UpperBound": functools.partial(_bound, tf.less_equal),
 }

@@ -13,8 +13,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from modelbuild_tf.toolkit import Graph, Node, Program, Value
-from modelbuild_tflite.repairs.splicing import NotApplicable, expand, static
+from modelbuild_tf.toolkit import Graph, Node, NotApplicable, Program, Value, expand, static
 
 #: A transform of this length takes 64 MB of weights.
 _LONGEST_TRANSFORM = 4096

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tflite.repairs.splicing import Expansion
+from modelbuild_tf.toolkit import Expansion
 
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from modelbuild_tf.toolkit import (
-    Graph,
-    Node,
-    Program,
-    Value,
-    evaluate_with_shapes,
-    trace_nodes,
-)
+from modelbuild_tf.graph.nodes import Graph, Node, Value
+from modelbuild_tf.graph.sessions import evaluate_with_shapes
+from modelbuild_tf.graph.tracing import trace_nodes
 
 #: Called with a node's attributes and then its inputs. Those after the first are arrays if constant.
 Expansion = Callable[..., Any]
@@ -33,8 +28,19 @@ def static(value: Any) -> Any:
     return value.tolist()
 
 
+def only_for(expansion: Expansion, *dtypes: tf.DType) -> Expansion:
+    """The same expansion, for nodes whose first input has one of these types."""
+
+    def guarded(attrs: Any, x: tf.Tensor, *others: Any) -> Any:
+        if x.dtype not in dtypes:
+            raise NotApplicable
+        return expansion(attrs, x, *others)
+
+    return guarded
+
+
 def splice(node: Node, expansion: Expansion) -> bool:
-    """Returns whether the expansion applies."""
+    """Put an expansion's nodes in the place of `node`. Returns whether the expansion applies."""
     try:
         graph = expand(node, node.inputs, expansion)
     except NotApplicable:
@@ -44,11 +50,9 @@ def splice(node: Node, expansion: Expansion) -> bool:
     return True
 
 
-def splice_all(program: Program, expansions: Mapping[str, Expansion]) -> list[str]:
+def splice_all(nodes: Iterable[Node], expansions: Mapping[str, Expansion]) -> list[str]:
     """Expand each node whose op has an entry. Returns the names of those that changed."""
-    return [
-        node.name for node in program.nodes() if node.op in expansions and splice(node, expansions[node.op])
-    ]
+    return [node.name for node in nodes if node.op in expansions and splice(node, expansions[node.op])]
 
 
 def expand(node: Node, inputs: Sequence[Value], expansion: Expansion) -> Graph:
