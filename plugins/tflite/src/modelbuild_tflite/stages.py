@@ -71,6 +71,7 @@ class Convert(ConvertOptions, Converter):
     environment = ENVIRONMENT
     repairs = (
         "dropped_activation",
+        "fake_quant_grid",
         "fft_length",
         "grouped_conv3d",
         "l2_epsilon",

@@ -12,6 +12,7 @@ from modelbuild_tflite.export.verification import verify_outputs, verify_resourc
 from modelbuild_tflite.folder import write_folder
 from modelbuild_tflite.options import ConvertOptions
 from modelbuild_tflite.repairs.dropped_activation import DroppedActivation
+from modelbuild_tflite.repairs.fake_quant_grid import FakeQuantGrid
 from modelbuild_tflite.repairs.fft_length import FftLength
 from modelbuild_tflite.repairs.grouped_conv3d import GroupedConv3d
 from modelbuild_tflite.repairs.l2_epsilon import L2Epsilon
@@ -26,6 +27,7 @@ from modelbuild_tflite.repairs.zero_product import ZeroProduct
 
 #: For a model that the converter accepts. The last changes no graph, so a later one would undo it.
 _REPAIRS = (
+    FakeQuantGrid(),
     FftLength(),
     GroupedConv3d(),
     L2Epsilon(),

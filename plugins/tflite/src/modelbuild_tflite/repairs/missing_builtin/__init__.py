@@ -82,6 +82,8 @@ def _suspects(refused: Sequence[Diagnostic]) -> set[str]:
     ops = {each.op for each in refused}
     if any("einsum" in each.node.partition("@")[0].lower() for each in refused):
         ops.add("Einsum")
+    if "Relu6" in ops:
+        ops.add("Minimum")
     if about_tensor_lists(refused):
         ops |= {"TensorListGather", _GROWING_LIST}
     if any("complex<f32>" in each.message for each in refused):

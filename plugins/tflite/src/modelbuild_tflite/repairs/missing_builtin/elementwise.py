@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import tensorflow as tf
 
 from modelbuild_tf.toolkit import Expansion, only_for
@@ -30,13 +32,19 @@ def _other_leg(x: tf.Tensor) -> tf.Tensor:
     return tf.sqrt((1 - x) * (1 + x))
 
 
+def _atan2(attrs: Any, y: tf.Tensor, x: Any) -> tf.Tensor:
+    """The builtin does not broadcast."""
+    shape = tf.broadcast_dynamic_shape(tf.shape(y), tf.shape(x))
+    return tf.atan2(tf.broadcast_to(y, shape), tf.broadcast_to(x, shape))
+
+
 _FORMULAS: dict[str, Expansion] = {
     "Acos": lambda _, x: tf.atan2(_other_leg(x), x),
     "Acosh": lambda _, x: tf.math.log(x + tf.sqrt((x - 1) * (x + 1))),
     "Asin": lambda _, x: tf.atan2(x, _other_leg(x)),
     "Asinh": lambda _, x: tf.sign(x) * tf.math.log(tf.abs(x) + tf.sqrt(x * x + 1)),
-    # The builtin ATAN2 does not broadcast.
     "Atan": lambda _, x: tf.atan2(x, tf.ones_like(x)),
+    "Atan2": _atan2,
     "Atanh": lambda _, x: tf.math.log((1 + x) / (1 - x)) * 0.5,
     "Cosh": lambda _, x: _cosh(x),
     "Erf": lambda _, x: tf.tanh(_atanh_of_erf(x)),
@@ -46,10 +54,18 @@ _FORMULAS: dict[str, Expansion] = {
 }
 
 
+def _least(x: tf.Tensor, y: Any) -> tf.Tensor:
+    """The converter takes a minimum with 6 and a maximum with 0 for Relu6, which has no integers."""
+    return tf.where(x < y, x, y)
+
+
 _INTEGER_FORMULAS: dict[str, Expansion] = {
     "Abs": lambda _, x: tf.maximum(x, -x),
+    "ClipByValue": lambda _, x, low, high: tf.maximum(_least(x, high), low),
     "Invert": lambda _, x: -1 - x,
+    "Minimum": lambda _, x, y: _least(x, y),
     "Relu": lambda _, x: tf.maximum(x, 0),
+    "Relu6": lambda _, x: tf.maximum(_least(x, 6), 0),
     "Sign": lambda _, x: tf.maximum(tf.minimum(x, 1), -1),
     "Square": lambda _, x: x * x,
 }
