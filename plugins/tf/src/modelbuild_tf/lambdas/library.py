@@ -117,8 +117,8 @@ def function(name: str, package: str) -> Any:
 
 
 @functools.cache
-def functions(package: str) -> set[Any]:
-    """All that `function` gives of TensorFlow and Keras."""
+def functions(package: str) -> dict[Any, str]:
+    """All that `function` gives of TensorFlow and Keras, each with the shortest of its names."""
     keras = import_module(package)
     parts = ("math", "nn", "linalg", "image", "signal", "bitwise", "strings", "random")
     owners = {
@@ -133,7 +133,10 @@ def functions(package: str) -> set[Any]:
     }
     if package == "keras":
         owners |= {f"keras.ops.{part}": getattr(keras.ops, part) for part in ("image", "linalg")}
-    return {function(f"{owner}.{name}", package) for owner in owners for name in dir(owners[owner])} - {None}
+    names = (f"{owner}.{name}" for owner, module in owners.items() for name in dir(module))
+    return {
+        found: name for name in sorted(names, key=len, reverse=True) if (found := function(name, package))
+    }
 
 
 def public_name(module: str, name: str, package: str) -> str | None:
@@ -141,14 +144,15 @@ def public_name(module: str, name: str, package: str) -> str | None:
     root, last = module.split(".")[0], module.rpartition(".")[2]
     if root not in ("tensorflow", "keras", "tf_keras", "keras_applications"):
         return None
-    if "keras" in module:
-        owners = [f"keras.applications.{last}" if "applications" in module else f"keras.{last}"]
-    else:
-        owners = ["tf", "tf.math", "tf.nn", "tf.image", "tf.linalg", "tf.signal"]
-    for public in (f"{owner}.{name}".replace("tensorflow_backend", "backend") for owner in owners):
-        if (found := function(public, package)) and ("keras" in module or found.__module__ == module):
-            return public
-    return None
+    if "keras" not in module:
+        # A function's own name, such as `softmax_v2`, need not be a public one.
+        known = functions(package).items()
+        return next(
+            (public for each, public in known if (each.__module__, each.__name__) == (module, name)), None
+        )
+    owner = f"keras.applications.{last}" if "applications" in module else f"keras.{last}"
+    public = f"{owner}.{name}".replace("tensorflow_backend", "backend")
+    return public if function(public, package) else None
 
 
 def _respelled(name: str) -> str:

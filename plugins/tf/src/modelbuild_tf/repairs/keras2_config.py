@@ -26,4 +26,6 @@ class Keras2Config(Repair[KerasFile, str]):
             for key, value in entry["config"].items():
                 if isinstance(value, dict) and value.get("class_name") == "function":
                     entry["config"][key] = value["config"]
+                elif key == "activation" and value == "softmax_v2":  # `tf.nn.softmax`, in TensorFlow 2.0.
+                    entry["config"][key] = "softmax"
         return f"loaded with Keras 2, because Keras {file.version} wrote the file"

@@ -2,6 +2,8 @@
 
 Before: {"function": ["4wEAAAAAAAAA...", null, null]}
 After:  a function that computes `t / 255.0`, rebuilt from reading those bytes
+
+A function of TensorFlow, as in `activation=tf.nn.relu`, is saved by a name that Keras 3 does not look up.
 """
 
 from __future__ import annotations
@@ -116,7 +118,8 @@ def _saved_functions(file: KerasFile) -> list[SavedFunction]:
             is_layers_own = entry["class_name"] == "Lambda" and key == "function"
             name = name_of(entry) if is_layers_own else f"{name_of(entry)}.{key}"
             has_code = SavedFunction(name, entry["config"], key).bytecode is not None
-            if is_layers_own or has_code or (value == "<lambda>" and key != "name"):
+            is_named = isinstance(value, dict) and value.get("class_name") == "function" and "config" in value
+            if is_layers_own or has_code or is_named or (value == "<lambda>" and key != "name"):
                 known = versions.setdefault(name, [])
                 if (text := json.dumps(value)) not in known:
                     known.append(text)
