@@ -3,8 +3,10 @@
     python benchmarks/keras_coverage.py layers|applications FOLDER [NAME...]
 
 Layers are built several to a model; those of a model that fails are then built one by one.
+Models are kept in FOLDER, so a run that was stopped goes on where it was.
 """
 
+import functools
 import json
 import os
 import subprocess
@@ -20,7 +22,9 @@ os.environ.update(ENVIRONMENT)
 import keras
 
 BACKENDS = ("tflite", "xla", "mlrt")
-GROUP_SIZE = 12
+GROUP_SIZE = 16
+#: Most backends refuse these, so they would spoil a group.
+ALONE = ("Hashing", "HashedCrossing")
 INPUTS = {
     "rows": ([6], "float32"),
     "steps": ([6, 4], "float32"),
@@ -144,7 +148,10 @@ def layer_model(group):
 def application(name):
     """Random weights, with normalization fitted to one batch so that the signal reaches the output."""
     size = APPLICATIONS[name]
-    model = getattr(keras.applications, name)(weights=None, input_shape=(size, size, 3), classes=10)
+    # A softmax of small logits would be nearly constant, and hide errors.
+    model = getattr(keras.applications, name)(
+        weights=None, input_shape=(size, size, 3), classes=10, classifier_activation=None
+    )
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
@@ -152,7 +159,7 @@ def application(name):
     return model
 
 
-def build(folder, makers):
+def build(folder, makers, backends=BACKENDS):
     """Each model's faults, by backend."""
     targets = {}
     for name, make in makers.items():
@@ -160,7 +167,7 @@ def build(folder, makers):
             keras.utils.set_random_seed(0)
             make().save(folder / f"{name}.keras")
         targets |= {
-            f"{name}.{backend}": {"source": f"{name}.keras", "backend": backend} for backend in BACKENDS
+            f"{name}.{backend}": {"source": f"{name}.keras", "backend": backend} for backend in backends
         }
     (folder / "BUILD.yaml").write_text(json.dumps({"workspace": {}, "targets": targets}, indent=1))
     command = [sys.executable, "-m", "modelbuild", ":all", "-k", "--strict", "--json"]
@@ -173,17 +180,24 @@ def build(folder, makers):
     return faults
 
 
+def one_by_one(folder, chosen, backends=BACKENDS):
+    makers = {label(use): functools.partial(layer_model, [use]) for use in chosen}
+    return build(folder, makers, backends)
+
+
 def layers(folder, names):
-    chosen = [use for use in uses() if not names or use[0] in names]
-    size = 1 if names else GROUP_SIZE
-    groups = {f"group{start}": chosen[start : start + size] for start in range(0, len(chosen), size)}
-    groups = {label(group[0]): group for group in groups.values()} if names else groups
-    faults = build(folder, {name: lambda group=group: layer_model(group) for name, group in groups.items()})
     if names:
-        return faults
-    suspects = [use for name, group in groups.items() if faults[name] for use in group]
-    alone = build(folder, {label(use): lambda use=use: layer_model([use]) for use in suspects})
-    return {label(use): {} for use in chosen} | alone
+        return one_by_one(folder, [use for use in uses() if use[0] in names])
+    chosen = [use for use in uses() if use[0] not in ALONE]
+    groups = {f"group{at}": chosen[at : at + GROUP_SIZE] for at in range(0, len(chosen), GROUP_SIZE)}
+    faults = build(folder, {name: functools.partial(layer_model, group) for name, group in groups.items()})
+    results = {label(use): {} for use in chosen} | layers(folder, ALONE)
+    for name, group in groups.items():
+        if faults[name]:
+            results |= (alone := one_by_one(folder, group, list(faults[name])))
+            if unexplained := faults[name].keys() - set().union(*alone.values()):
+                results[name] = {backend: faults[name][backend] for backend in unexplained}
+    return results
 
 
 if __name__ == "__main__":

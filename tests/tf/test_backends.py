@@ -29,6 +29,13 @@ def float64():
     return keras.Sequential([keras.Input((3,), dtype="float64"), keras.layers.Dense(2, dtype="float64")])
 
 
+def without_xla_kernels():
+    layers, ids, image = keras.layers, keras.Input((5,), dtype="int32"), keras.Input((4, 6, 2))
+    encodings = [layers.CategoryEncoding(9, mode)(ids) for mode in ("multi_hot", "count")]
+    sizes = [layers.Resizing(5, 3, method)(image) for method in ("bicubic", "lanczos3")]
+    return keras.Model([ids, image], [*encodings, *sizes, layers.IntegerLookup(vocabulary=[3, 1, 7])(ids)])
+
+
 BACKENDS = ["tflite", "xla", "mlrt"]
 MODELS = {
     "int8": lambda: quantized("int8"),
@@ -49,11 +56,13 @@ def build(tmp_path_factory, detector):
     module = detector(nms_score_threshold=0.8)
     tf.saved_model.save(module, str(workspace.root / "detector"), signatures=module.detect)
     targets = {name: {"source": f"{name}.keras", "backend": "tflite"} for name in MODELS}
+    without_xla_kernels().save(workspace.root / "kernels.keras")
+    targets["kernels"] = {"source": "kernels.keras", "backend": "xla"}
     workspace.targets(targets | {name: {"source": "detector", "backend": name} for name in BACKENDS})
     return workspace.build("-k", "//:all")
 
 
-@pytest.mark.parametrize("name", [*MODELS, *BACKENDS])
+@pytest.mark.parametrize("name", [*MODELS, *BACKENDS, "kernels"])
 def test_it_passes_its_check(build, name):
     target = build.target(f"//:{name}")
     assert target["check"]["status"] == "passed", target["error"]

@@ -1,4 +1,5 @@
 import json
+import sys
 import zipfile
 
 import h5py
@@ -8,7 +9,7 @@ import pytest
 import tf_keras
 from keras import layers
 
-from modelbuild import PythonFile
+from modelbuild import BuildError, PythonFile
 from modelbuild_tf.frozen import freeze
 from modelbuild_tf.stages import ImportModel
 
@@ -181,6 +182,8 @@ def test_a_module_that_the_file_names_is_not_imported(saved, refused, tmp_path, 
         {"class_name": "function", "config": "unknown", "module": "builtins", "registered_name": "print"},
         {"class_name": "function", "config": "os.getcwd", "module": "keras.src.utils.io_utils"},
         {"class_name": "TFOpLambda", "config": {"function": "load_op_library"}},
+        {"class_name": "TFOpLambda", "config": {"function": "io.write_file"}},
+        {"class_name": "InstanceMethod", "config": {"attr_name": "tofile"}},
         {"class_name": "InstanceProperty", "config": {"attr_name": "__class__"}},
         {"class_name": "__numpy__", "layers": [{"class_name": "Marker", "module": "marker"}]},
     ],
@@ -193,6 +196,32 @@ def test_no_other_name_in_the_file_leads_to_code(saved, refused, tmp_path, entry
         for name in original.namelist():
             edited.writestr(name, json.dumps(config) if name == "config.json" else original.read(name))
     refused("missing_custom_layer", path)
+
+
+@BOTH_VERSIONS
+@pytest.mark.parametrize(
+    ("kind", "module", "name"),
+    [
+        ("function", "keras.utils", "set_random_seed"),
+        ("function", "keras.src.utils.io_utils", "print_msg"),
+        ("function", "keras.activations", "deserialize"),
+        ("function", "tensorflow.python.framework.load_library", "load_op_library"),
+        ("function", "tensorflow.python.tools.freeze_graph", "main"),
+        ("print_msg", "keras.src.utils.io_utils", "print_msg"),
+    ],
+)
+def test_a_file_gets_only_parts_of_models_from_keras(keras, saved, imported, tmp_path, kind, module, name):
+    original = zipfile.ZipFile(saved(chain(keras, (3,), keras.layers.Lambda(lambda x: x)), "model.keras"))
+    config = json.loads(original.read("config.json"))
+    entry = {"class_name": kind, "module": module, "config": name, "registered_name": name}
+    config["config"]["layers"][1]["config"]["function"] = entry
+    with zipfile.ZipFile(path := tmp_path / "edited.keras", "w") as edited:
+        for part in original.namelist():
+            edited.writestr(part, json.dumps(config) if part == "config.json" else original.read(part))
+    with pytest.raises(BuildError, match=f"`{name}`") as raised:
+        imported(path)
+    assert raised.value.code in ("missing_custom_layer", "lambda_layer", "load_failed")
+    assert "tensorflow.python.tools.freeze_graph" not in sys.modules
 
 
 @BOTH_VERSIONS

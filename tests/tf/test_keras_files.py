@@ -79,6 +79,12 @@ def test_a_vocabulary_that_hdf5_lacks_comes_from_a_file(saved, imported, refused
     assert "2 lines" in refused("missing_vocabulary", path, vocabularies={"words": File(words)}).message
 
 
+def test_tf_idf_weights_that_hdf5_lacks_need_another_file(saved, refused):
+    (vectorize := layers.TextVectorization(output_mode="tf_idf")).adapt(["the cat sat", "the dog"])
+    path = saved(functional((1,), vectorize, dtype="string"), "model.h5")
+    assert "TF-IDF" in refused("missing_vocabulary", path).message
+
+
 @pytest.mark.parametrize(
     ("keras", "weights"),
     [

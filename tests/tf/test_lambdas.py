@@ -128,3 +128,19 @@ def test_damaged_bytecode_is_refused_or_read_but_breaks_nothing():
         except Unreadable:
             refusals += 1
     assert refusals > 100
+
+
+@pytest.mark.parametrize("name", ["model.keras", "model.h5"])
+def test_tensorflows_functions_as_activations(name, saved, imported, noise):
+    model = with_layers(keras, *(keras.layers.Dense(3, each) for each in (tf.nn.relu, tf.nn.softmax)))
+    imported(saved(model, name)).assert_gives({"x": (x := noise(1, 4, 3))}, {"y": model(x)})
+
+
+def test_a_function_whose_name_keras_2_lost_is_given(saved, imported, refused, noise, tmp_path):
+    path = saved(
+        model := with_layers(tf_keras, tf_keras.layers.Lambda(tf.nn.softmax, name="top")), "model.h5"
+    )
+    assert "did not save which" in refused("lambda_layer", path).message
+    (code := tmp_path / "lambdas.py").write_text("import tensorflow as tf\nfor_top = tf.nn.softmax\n")
+    result = imported(path, lambdas={"top": PythonFile(code, "for_top")})
+    result.assert_gives({"x": (x := noise(1, 4, 3))}, {"y": model(x)})

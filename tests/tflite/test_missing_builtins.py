@@ -68,7 +68,7 @@ def long_integers(x):
     large, divisors = small * 300_000_000_000_000_007, small * small * -1_000_003 + 7
     for a in (small, large):
         yield from (a // divisors, a // 3, tf.truncatediv(a, divisors), tf.argmax(a, 1), tf.argmin(a, -1))
-    yield from (small**3, small @ small)
+    yield from (small**3, small @ small, tf.clip_by_value(small, 0, 6), tf.nn.relu6(whole(x)))
 
 
 def unit_vectors(x):
@@ -78,6 +78,7 @@ def unit_vectors(x):
 def rows(x):
     yield from (tf.math.cumprod(x, 1), tf.math.cumprod(x, -1, exclusive=True, reverse=True))
     yield from (tf.math.cumulative_logsumexp(x, 1), tf.math.reduce_euclidean_norm(x, 0))
+    yield from (tf.atan2(x, x[:1]), tf.atan2(x, 2.0))
     steps = tf.sort(tf.round(x))
     yield from (tf.searchsorted(steps, tf.round(x), side) for side in ("left", "right"))
     yield from (tf.linalg.diag_part(x, k=1), tf.linalg.cross(x[:, :3], x[:, 2:]))
@@ -138,6 +139,13 @@ def learned_rounding(x):
     yield tf.nn.conv2d(fake.fake_quant_with_min_max_vars(x, -3.0, 4.0), kernel, 1, "VALID")
 
 
+def grids(x):
+    fake = tf.quantization
+    yield fake.fake_quant_with_min_max_args(x, -2, 2)
+    for bits, narrow in ((4, False), (8, True), (3, False), (6, True), (10, False)):
+        yield fake.fake_quant_with_min_max_vars(x, -1.0, 1.0, bits, narrow)
+
+
 def flips(x):
     yield from (tf.reverse(x, [0, 2]), tf.reverse(x, [-1, 1]))
 
@@ -157,6 +165,7 @@ MODELS = [
     (tiny, [200], [200], "tiny_arguments"),
     (soft_suppression, [12, 4], [12, 4], "soft_nms"),
     (letterbox, [None, 8, 8, 3], [2, 8, 8, 3], "zero_product"),
+    (grids, [200], [200], "fake_quant_grid"),
     (flips, [2, 3, 4], [2, 3, 4], "scattered_reverse"),
 ]
 

@@ -60,6 +60,8 @@ def rebuild(saved: Sequence[Any], module: str, package: str) -> Rebuilt:
     for name in (code.name, *(value for value in closure if isinstance(value, str))):
         if library.public_name(module, name, package):
             return rebuild_library_function(module, name, package)
+    if "op_dispatch_handler" in (value for value in closure if isinstance(value, str)):
+        raise Unreadable(f"it is a function of `{module}`, and Keras did not save which")
     if code.has_other_parameters:
         raise Unreadable("it has `*` among its parameters")
     try:

@@ -20,6 +20,13 @@ def supply(file: KerasFile, given: Mapping[str, File]) -> None:
         lookups[name]["config"]["vocabulary"] = _read(words, lookups[name])
     if file.package != "keras" or file.container not in ("hdf5", "json"):
         return
+    if unweighted := [name for name, entry in lookups.items() if _lacks_idf_weights(entry["config"])]:
+        raise BuildError(
+            f"{file.path} lacks the vocabulary and the TF-IDF weights of {listed(unweighted)}",
+            hint="save the model as `.keras`: Keras 3 keeps them in no other file",
+            code="missing_vocabulary",
+            key="source",
+        )
     if lost := [name for name, entry in lookups.items() if entry["config"].get("vocabulary") is None]:
         raise BuildError(
             f"{file.path} lacks the vocabulary of {listed(lost)}: Keras 3 saves one only in a `.keras` file",
@@ -28,6 +35,10 @@ def supply(file: KerasFile, given: Mapping[str, File]) -> None:
             code="missing_vocabulary",
             key="source",
         )
+
+
+def _lacks_idf_weights(settings: Entry) -> bool:
+    return settings.get("output_mode") == "tf_idf" and settings.get("idf_weights") is None
 
 
 def _read(words: File, lookup: Entry) -> list[str] | list[int]:
