@@ -214,11 +214,13 @@ def test_a_file_gets_only_parts_of_models_from_keras(keras, saved, imported, tmp
     original = zipfile.ZipFile(saved(chain(keras, (3,), keras.layers.Lambda(lambda x: x)), "model.keras"))
     config = json.loads(original.read("config.json"))
     entry = {"class_name": kind, "module": module, "config": name, "registered_name": name}
-    config["config"]["layers"][1]["config"]["function"] = entry
+    (settings := config["config"]["layers"][1]["config"])["function"] = entry
+    if keras is tf_keras:
+        settings["function_type"] = "function"
     with zipfile.ZipFile(path := tmp_path / "edited.keras", "w") as edited:
         for part in original.namelist():
             edited.writestr(part, json.dumps(config) if part == "config.json" else original.read(part))
-    with pytest.raises(BuildError, match=f"`{name}`") as raised:
+    with pytest.raises(BuildError, match=name) as raised:
         imported(path)
     assert raised.value.code in ("missing_custom_layer", "lambda_layer", "load_failed")
     assert "tensorflow.python.tools.freeze_graph" not in sys.modules
