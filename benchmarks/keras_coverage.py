@@ -42,6 +42,8 @@ APPLICATIONS = {
     "InceptionResNetV2": 75, "InceptionV3": 75, "MobileNet": 32, "MobileNetV2": 32, "MobileNetV3Small": 32,
     "NASNetMobile": 32, "ResNet50": 32, "ResNet50V2": 32, "VGG16": 32, "Xception": 71,
 }  # fmt: skip
+#: These families scale raw pixels themselves.
+TAKE_PIXELS = ("ConvNeXt", "EfficientNet", "MobileNetV3")
 
 
 def uses():
@@ -155,7 +157,9 @@ def application(name):
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
-    model(np.random.default_rng(0).uniform(0, 1, (16, size, size, 3)), training=True)
+    # Fitted to a narrower range than the check's samples have, a random network amplifies every rounding.
+    top = 255 if name.startswith(TAKE_PIXELS) else 1
+    model(np.random.default_rng(0).uniform(0, top, (16, size, size, 3)), training=True)
     return model
 
 
