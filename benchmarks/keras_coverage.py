@@ -157,9 +157,10 @@ def application(name):
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
-    # Fitted to a narrower range than the check's samples have, a random network amplifies every rounding.
-    top = 255 if name.startswith(TAKE_PIXELS) else 1
-    model(np.random.default_rng(0).uniform(0, top, (16, size, size, 3)), training=True)
+    # Fitted to images that are all alike, a random network amplifies every rounding on any others.
+    generator = np.random.default_rng(0)
+    low, high = generator.uniform(-1, 1, (2, 32, 1, 1, 3)) * (255 if name.startswith(TAKE_PIXELS) else 1)
+    model(low + (high - low) * generator.random((32, size, size, 3)), training=True)
     return model
 
 
