@@ -15,7 +15,7 @@ from modelbuild_xla.c_library.names import LIBRARY
 from modelbuild_xla.c_library.stages import BuildLibrary, CompileRuntime
 from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS
 from modelbuild_xla.options import BatchOptions, CLibrary, ExportOptions
-from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS
+from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS, MISSING_KERNEL
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Lower(BatchOptions, Converter):
     writes = ("interface.json",)
     tools = ("tensorflow", *TOOLS)
     environment, preload = ENVIRONMENT, (*TENSORFLOW, *PRELOAD)
-    repairs = (DROPPED_DIAGNOSTICS,)
+    repairs = (DROPPED_DIAGNOSTICS, MISSING_KERNEL)
     dumps_ir = True
 
     @property

@@ -37,7 +37,7 @@ _WHOLE = re.compile(
     r"|keras\.(activations|random|ops(\.(nn|numpy|image|linalg))?)"
 )
 #: But for these, which make an object from a description of it.
-_LOADERS = ("get", "serialize", "deserialize")
+LOADERS = ("get", "serialize", "deserialize")
 _DTYPES = r"u?int(8|16|32|64)|float(16|32|64)|bfloat16|bool|complex(64|128)|half|double|string"
 #: Of these, the functions that `tf.math` also has, and those named here.
 _PARTS = {
@@ -103,7 +103,7 @@ def function(name: str, package: str) -> Any:
         or re.fullmatch(r"keras\.layers\.(add|average|concatenate|maximum|minimum|multiply|subtract)", name)
         or re.fullmatch(r"keras\.applications\.[a-z]\w+\.preprocess_input", name)
     )
-    if name in _FUNCTIONS or not is_allowed or last.startswith(("_", "set_")) or last in _LOADERS:
+    if name in _FUNCTIONS or not is_allowed or last.startswith(("_", "set_")) or last in LOADERS:
         return _FUNCTIONS.get(name)
     root, *path = name.split(".")
     if root == "tf":  # TensorFlow 1 had more names, such as `tf.log`.
@@ -116,19 +116,43 @@ def function(name: str, package: str) -> Any:
     return next(filter(inspect.isfunction, found), None)
 
 
+@functools.cache
+def functions(package: str) -> dict[Any, str]:
+    """All that `function` gives of TensorFlow and Keras, each with the shortest of its names."""
+    keras = import_module(package)
+    parts = ("math", "nn", "linalg", "image", "signal", "bitwise", "strings", "random")
+    owners = {
+        "tf": tf,
+        **{f"tf.{part}": getattr(tf, part) for part in parts},
+        **{f"tf.compat.v1.{part}": getattr(tf.compat.v1, part) for part in parts},
+        **{
+            f"keras.{part}": getattr(keras, part, None) for part in ("activations", "layers", "ops", "random")
+        },
+        "keras.backend": keras3_backend() if package == "keras" else keras.backend,
+        **{f"keras.applications.{name}": each for name, each in vars(keras.applications).items()},
+    }
+    if package == "keras":
+        owners |= {f"keras.ops.{part}": getattr(keras.ops, part) for part in ("image", "linalg")}
+    names = (f"{owner}.{name}" for owner, module in owners.items() for name in dir(module))
+    return {
+        found: name for name in sorted(names, key=len, reverse=True) if (found := function(name, package))
+    }
+
+
 def public_name(module: str, name: str, package: str) -> str | None:
     """What users call a library's function, given the module that defines it."""
     root, last = module.split(".")[0], module.rpartition(".")[2]
     if root not in ("tensorflow", "keras", "tf_keras", "keras_applications"):
         return None
-    if "keras" in module:
-        owners = [f"keras.applications.{last}" if "applications" in module else f"keras.{last}"]
-    else:
-        owners = ["tf", "tf.math", "tf.nn", "tf.image", "tf.linalg", "tf.signal"]
-    for public in (f"{owner}.{name}".replace("tensorflow_backend", "backend") for owner in owners):
-        if (found := function(public, package)) and ("keras" in module or found.__module__ == module):
-            return public
-    return None
+    if "keras" not in module:
+        # A function's own name, such as `softmax_v2`, need not be a public one.
+        known = functions(package).items()
+        return next(
+            (public for each, public in known if (each.__module__, each.__name__) == (module, name)), None
+        )
+    owner = f"keras.applications.{last}" if "applications" in module else f"keras.{last}"
+    public = f"{owner}.{name}".replace("tensorflow_backend", "backend")
+    return public if function(public, package) else None
 
 
 def _respelled(name: str) -> str:

@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from modelbuild_formats import Repair, listed
-from modelbuild_tf.toolkit import Node, Program
+from modelbuild_tf.toolkit import EXPANSIONS, Node, Program, splice
 from modelbuild_tflite.conversion.converter import Diagnostic
 from modelbuild_tflite.conversion.diagnostics import about_tensor_lists
 from modelbuild_tflite.conversion.session import Conversion
@@ -30,7 +30,6 @@ from modelbuild_tflite.repairs.missing_builtin import (
     tables,
     variables,
 )
-from modelbuild_tflite.repairs.splicing import splice
 
 _MOST_ROUNDS = 5
 #: Stands for every op on complex numbers.
@@ -38,7 +37,7 @@ _COMPLEX = "complex"
 #: Stands for the ops on a list that grows.
 _GROWING_LIST = "TensorArray"
 
-_EXPANSIONS = {
+_EXPANSIONS = EXPANSIONS | {
     op: expansion
     for module in (
         bits,
@@ -83,6 +82,8 @@ def _suspects(refused: Sequence[Diagnostic]) -> set[str]:
     ops = {each.op for each in refused}
     if any("einsum" in each.node.partition("@")[0].lower() for each in refused):
         ops.add("Einsum")
+    if "Relu6" in ops:
+        ops.add("Minimum")
     if about_tensor_lists(refused):
         ops |= {"TensorListGather", _GROWING_LIST}
     if any("complex<f32>" in each.message for each in refused):
