@@ -20,9 +20,9 @@ from modelbuild_tf.toolkit import FrozenModel, from_function
 
 
 def convert(
-    model: ir.Model, interface: Interface, needs: Needs, layout: Layout, repairs: Repairs
+    model: ir.Model, interface: Interface, needs: Needs, layout: Layout, integers: bool, repairs: Repairs
 ) -> FrozenModel:
-    translation = Translation(model, loops=Loops(static_lists=needs.static_loops))
+    translation = Translation(model, loops=Loops(static_lists=needs.static_loops), integers=integers)
     repairs.apply(MixedFloat16(), translation)
     is_narrowed = needs.float32 and repairs.apply(NarrowedFloat64(), translation)
     if needs.static_batch:

@@ -89,6 +89,7 @@ class ConvertOnnx(Needs, Converter):
     keeps_ports = False
 
     layout: Layout = option("source", "`nhwc` makes every port of four dimensions channels-last.")
+    integers: bool = option(False, "Every op is to be quantized to integers.", internal=True)
 
     def run(self, context: Context) -> None:
         from modelbuild_formats import Repairs
@@ -96,7 +97,8 @@ class ConvertOnnx(Needs, Converter):
         from modelbuild_onnx_source.conversion import convert
         from modelbuild_tf.toolkit import save
 
-        save(convert(*folder.load(context.input), self, self.layout, Repairs(context)), context.output)
+        model, interface = folder.load(context.input)
+        save(convert(model, interface, self, self.layout, self.integers, Repairs(context)), context.output)
 
     def memory(self, input_bytes: int) -> int:
         return 2**28 + 6 * input_bytes

@@ -37,7 +37,8 @@ def modelbuild_needs(plan: Plan) -> dict[str, bool] | None:
     # A loop is quantized in place, but carries floats, which integer-only hardware cannot take.
     # Nor can it take the CAST behind a float64 port.
     settings = _settings(plan)
-    return {"no_loops": True, "float32_ports": True} if settings and settings.is_integer_only else None
+    needs = {"no_loops": True, "float32_ports": True, "integers": True}
+    return needs if settings and settings.is_integer_only else None
 
 
 @hookimpl

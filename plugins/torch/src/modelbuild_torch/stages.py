@@ -16,8 +16,15 @@ from modelbuild_torch import hub_folder, recognition
 from modelbuild_torch.options import CODE, HUB, PT2, WEIGHTS, SourceOptions
 
 FORMAT = "torch.program"
-_ENVIRONMENT = {"CUDA_VISIBLE_DEVICES": "-1", "HF_HUB_OFFLINE": "1"}
-_TORCH = ("torch", "torch._dynamo")
+_ENVIRONMENT = {
+    "CUDA_VISIBLE_DEVICES": "-1",
+    "HF_HUB_OFFLINE": "1",
+    # Threads that spin while they wait make PyTorch many times slower when other stages share the cores.
+    "OMP_WAIT_POLICY": "PASSIVE",
+    # Without huge pages, a third of a call's time can go to faulting in its large tensors.
+    "THP_MEM_ALLOC_ENABLE": "1",
+}
+_TORCH = ("modelbuild_torch.preloading.tracer",)
 _OVERHEAD_BYTES = 600 * 2**20
 
 
@@ -101,7 +108,7 @@ class ToOnnx(Converter):
     consumes, produces = FORMAT, "onnx.model"
     writes = ("model.onnx", "interface.json")
     requires = ("torch", "onnx", "onnx-ir", "onnxscript")
-    preload = (*_TORCH, "onnxscript")
+    preload = (*_TORCH, "modelbuild_torch.preloading.exporter")
     environment = _ENVIRONMENT
     repairs = ("masked_rows", "nearest_resize")
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
@@ -12,17 +12,9 @@ import tensorflow as tf
 
 from modelbuild_onnx_source.ops.activations import hard_swish
 from modelbuild_onnx_source.ops.shapes import depth_to_space
+from modelbuild_onnx_source.translation.attention import masked_softmax, scaled_scores, unguarded_softmax
+from modelbuild_onnx_source.translation.scope import Scope, made_by
 from modelbuild_onnx_source.translation.values import Value
-
-
-class Scope(Protocol):
-    """The nodes that have been translated so far."""
-
-    @property
-    def values(self) -> Mapping[ir.Value, Any]: ...
-
-    def apply(self, node: ir.Node, inputs: Sequence[Any]) -> tuple[Any, ...]: ...
-
 
 _CURVES = {"Clip", "Erf", "HardSigmoid", "Tanh"}
 _ARITHMETIC = {"Add", "Div", "Identity", "Mul", "Neg", "Pow", "Sub"}
@@ -100,8 +92,8 @@ def pixel_shuffle(node: ir.Node, scope: Scope) -> Value | None:
     if node.op_type != "DepthToSpace" or node.attributes.get_string("mode") != "CRD":
         return None
     source = node.inputs[0]
-    conv, size = source and source.producer(), node.attributes.get_int("blocksize")
-    if not source or not conv or not size or conv.op_type != "Conv" or conv.domain:
+    conv, size = made_by(source, "Conv"), node.attributes.get_int("blocksize")
+    if not source or not conv or not size:
         return None
     x, *weights = (scope.values[value] for value in conv.inputs if value)
     is_whole = conv.attributes.get_int("group", 1) == 1 and len(source.uses()) == 1
@@ -112,4 +104,4 @@ def pixel_shuffle(node: ir.Node, scope: Scope) -> Value | None:
     return depth_to_space(result, blocksize=size)
 
 
-FUSIONS = (activation, pixel_shuffle)
+FUSIONS = (activation, pixel_shuffle, scaled_scores, masked_softmax, unguarded_softmax)

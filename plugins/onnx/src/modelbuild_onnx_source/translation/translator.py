@@ -36,6 +36,8 @@ class Translation:
     #: Types to compute in, in place of others, by name.
     substitutes: dict[str, str] = field(default_factory=dict)
     loops: Loops = field(default_factory=Loops)
+    #: Every op is to be quantized to integers.
+    integers: bool = False
     refusals: Refusals = field(default_factory=Refusals)
 
     def run(self, given: Mapping[ir.Value, Value]) -> list[Any]:
@@ -74,6 +76,10 @@ class _Scope:
     #: The nodes whose functions are being followed, outermost first.
     callers: tuple[ir.Node, ...] = ()
     values: dict[ir.Value, Any] = field(default_factory=dict)
+
+    @property
+    def integers(self) -> bool:
+        return self.translation.integers
 
     def run(self, graph: ir.Graph, *inputs: Any) -> list[Any]:
         self.values.update(zip(graph.inputs, inputs, strict=False))

@@ -11,9 +11,9 @@ INT16_VERSIONS = {
     "FULLY_CONNECTED": 7, "GATHER": 4, "GELU": 2, "LEAKY_RELU": 2, "LOG": 2, "LOGISTIC": 3, "MAXIMUM": 4,
     "MAX_POOL_2D": 3, "MEAN": 3, "MINIMUM": 4, "MIRROR_PAD": 3, "MUL": 4, "PACK": 3, "PAD": 3,
     "REDUCE_MAX": 3, "REDUCE_MIN": 3, "RELU": 3, "RELU6": 3, "RESHAPE": 1, "RESIZE_BILINEAR": 4,
-    "RESIZE_NEAREST_NEIGHBOR": 4, "RSQRT": 3, "SLICE": 4, "SOFTMAX": 3, "SPACE_TO_BATCH_ND": 4, "SPLIT": 4,
-    "SPLIT_V": 2, "SQUEEZE": 1, "STRIDED_SLICE": 2, "SUB": 4, "TANH": 3, "TRANSPOSE": 5,
-    "TRANSPOSE_CONV": 3, "UNPACK": 4,
+    "RESIZE_NEAREST_NEIGHBOR": 4, "RSQRT": 3, "SELECT_V2": 1, "SLICE": 4, "SOFTMAX": 3,
+    "SPACE_TO_BATCH_ND": 4, "SPLIT": 4, "SPLIT_V": 2, "SQUEEZE": 1, "STRIDED_SLICE": 2, "SUB": 4, "TANH": 3,
+    "TRANSPOSE": 5, "TRANSPOSE_CONV": 3, "UNPACK": 4,
 }  # fmt: skip
 
 #: By mode: the ops that LiteRT computes in its integers, and TFLite Micro only in float.
