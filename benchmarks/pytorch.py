@@ -152,7 +152,7 @@ def latencies(files: tuple[Path, ...]) -> list[float]:
         for port in interpreter.get_input_details():
             interpreter.set_tensor(port["index"], np.ones(port["shape"], port["dtype"]))
     times = [[] for _ in files]
-    for _ in range(9):
+    while len(times[0]) < 7 or sum(times[0]) < 2000:
         for interpreter, own in zip(interpreters, times, strict=True):
             start = time.process_time()
             interpreter.invoke()

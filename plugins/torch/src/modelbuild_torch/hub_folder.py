@@ -55,6 +55,8 @@ def usual_inputs(config: Mapping[str, Any]) -> dict[str, list[int]]:
     """The shapes that a model of this kind takes, or none if its kind is not known."""
     if "num_mel_bins" in config and "max_source_positions" in config:
         return {"input_features": [1, config["num_mel_bins"], 2 * config["max_source_positions"]]}
+    if "num_mel_bins" in config and "max_length" in config:
+        return {"input_values": [1, config["max_length"], config["num_mel_bins"]]}
     if "conv_kernel" in config and "conv_stride" in config:
         return {"input_values": [1, 16_000]}
     if "vocab_size" in config:

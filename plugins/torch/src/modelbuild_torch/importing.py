@@ -24,7 +24,7 @@ def import_source(options: SourceOptions, context: Context) -> None:
     if is_written:
         exported, names = load_archive(context.input, destination)
     else:
-        exported, names = _trace(load_model(context.input, options, context.remark))
+        exported, names = _trace(load_model(context.input, options, context.remark, is_traced=True))
     if program.is_training(exported):
         context.warn(
             "the model was exported in training mode, so its dropout or batch normalization still trains; "

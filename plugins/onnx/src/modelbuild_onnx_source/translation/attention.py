@@ -12,7 +12,7 @@ import numpy as np
 import onnx_ir as ir
 import tensorflow as tf
 
-from modelbuild_onnx_source.ops.arithmetic import arithmetic
+from modelbuild_onnx_source.ops.arithmetic import arithmetic, widened
 from modelbuild_onnx_source.ops.matrices import matmul
 from modelbuild_onnx_source.ops.reductions import reduce
 from modelbuild_onnx_source.ops.shapes import broadcast_to
@@ -34,6 +34,8 @@ class _Mask:
     kept: Value
     #: What the others get.
     fill: float
+    #: False for the rows whose kept scores are lost too, and so get equal weights.
+    intact: Value | None = None
 
 
 def scaled_scores(node: ir.Node, scope: Scope) -> Value | None:
@@ -81,6 +83,8 @@ def unguarded_softmax(node: ir.Node, scope: Scope) -> Value | None:
 
 def _softmax(scores: Value, mask: _Mask, integers: bool) -> Value:
     if integers:
+        if mask.intact:
+            scores = elementwise(tf.where, mask.intact, scores, constant(0, scores.dtype))
         floor = reduce(tf.reduce_min, scores, [-1]).map(lambda least: least - _MARGIN)
         scores = elementwise(tf.where, mask.kept, scores, floor)
     else:
@@ -112,10 +116,10 @@ def _masked_scores(softmax: ir.Node, scope: Scope) -> tuple[Value, _Mask] | None
         if not scores.is_tensor or scores.rank != masked.rank:
             continue
         if node.op_type == "Add":
-            mask = _added_mask(other, scope)
+            mask = _added_mask(other, scope) or _scaled_mask(other, scope)
         else:
             fill = _fill(scope.values[other])
-            mask = _Mask(_equals(node.inputs[0], 1 - place, scope), fill) if fill else None
+            mask = _Mask(_holds(node.inputs[0], place == 0, scope), fill) if fill else None
         if mask:
             return scores, mask
     return None
@@ -132,9 +136,6 @@ def _added_mask(port: ir.Value, scope: Scope) -> _Mask | None:
         if mask and node.op_type in _MOVES:
             return replace(mask, kept=_moved(node, mask.kept, scope))
         return mask if value.dtype.is_floating else None
-    hidden, fill = _unscaled(port, scope)
-    if fill <= _HIDES and made_by(hidden, "Sub"):  # (1 - mask) * fill
-        return _Mask(_equals(hidden, 0, scope), fill)
     if node := made_by(port, "Where"):
         condition, *ends = node.inputs
         cast = made_by(condition, "Cast")
@@ -142,9 +143,18 @@ def _added_mask(port: ir.Value, scope: Scope) -> _Mask | None:
             is_zero = scope.values[zero].is_constant and not scope.values[zero].data.any()
             is_zero = is_zero or (place == 1 and cast is not None and cast.inputs[0] is zero)
             if is_zero and (filled := _fill(scope.values[other])):
-                kept = _equals(condition, 1 - place, scope)
+                kept = _holds(condition, place == 0, scope)
                 return _Mask(broadcast_to(kept, value.shape), filled)
     return None
+
+
+def _scaled_mask(port: ir.Value, scope: Scope) -> _Mask | None:
+    """(1 - mask) * fill keeps the greatest of a row, which leaves the scores intact only if it is 1."""
+    inverted, fill = _unscaled(port, scope)
+    if not -math.inf < fill <= _HIDES or not (mask := _inverted(inverted, scope)) or not mask.rank:
+        return None
+    greatest = reduce(tf.reduce_max, widened(mask), [-1])
+    return _Mask(elementwise(tf.equal, widened(mask), greatest), fill, _is_one(greatest))
 
 
 def _fill(value: Value) -> float | None:
@@ -153,22 +163,34 @@ def _fill(value: Value) -> float | None:
     return float(numbers[0]) if len(numbers) == 1 and numbers[0] <= _HIDES else None
 
 
-def _equals(port: ir.Value, number: int, scope: Scope) -> Value:
-    """Where a tensor is 0, or 1. It asks the integers that it is made from, so that no float op remains."""
+def _holds(condition: ir.Value, wanted: bool, scope: Scope) -> Value:
+    """Where a condition is as wanted. `bool(1 - float(mask))` is asked of the mask, to leave no float op."""
+    cast = made_by(condition, "Cast")
+    if cast and not wanted and (mask := _inverted(cast.inputs[0], scope)):
+        return _is_one(mask)
+    value: Value = scope.values[condition]
+    return value if wanted else value.map(tf.logical_not)
+
+
+def _inverted(port: ir.Value, scope: Scope) -> Value | None:
+    """The mask of which this is `1 - mask`."""
+    node = made_by(port, "Sub")
+    if not node or scope.values[node.inputs[0]].number != 1:
+        return None
+    return _before_cast(node.inputs[1], scope).with_rank(scope.values[port].rank)
+
+
+def _before_cast(port: ir.Value, scope: Scope) -> Value:
     value: Value = scope.values[port]
     if node := made_by(port, *_MOVES):
-        return _moved(node, _equals(node.inputs[0], number, scope), scope)
-    if node := made_by(port, "Cast"):
-        if value.dtype.is_floating:
-            return _equals(node.inputs[0], number, scope)
-        if value.dtype == tf.bool:
-            is_zero = _equals(node.inputs[0], 0, scope)
-            return is_zero.map(tf.logical_not) if number else is_zero
-    if (node := made_by(port, "Sub")) and scope.values[node.inputs[0]].number == 1:
-        return _equals(node.inputs[1], 1 - number, scope).with_rank(value.rank)
-    if value.dtype == tf.bool:
-        return value if number else value.map(tf.logical_not)
-    return arithmetic(tf.equal, value, constant(number, value.dtype))
+        return _moved(node, _before_cast(node.inputs[0], scope), scope)
+    if (node := made_by(port, "Cast")) and value.dtype.is_floating:
+        return _before_cast(node.inputs[0], scope)
+    return value.cast(tf.int32) if value.dtype == tf.bool else value
+
+
+def _is_one(x: Value) -> Value:
+    return arithmetic(tf.equal, x, constant(1, x.dtype))
 
 
 def _moved(node: ir.Node, value: Value, scope: Scope) -> Value:

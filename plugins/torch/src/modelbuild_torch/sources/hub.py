@@ -30,7 +30,7 @@ _OWN_MODULE = (
 )
 
 
-def from_hub(folder: Path, options: SourceOptions, remark: Callable[[str], None]) -> Model:
+def from_hub(folder: Path, options: SourceOptions, remark: Callable[[str], None], is_traced: bool) -> Model:
     weights: dict[str, torch.Tensor] = {}
     for file in [options.weights.path] if options.weights else map(folder.joinpath, weight_files(folder)):
         weights |= {} if file.suffix == ".json" else read_weights(file)
@@ -46,7 +46,9 @@ def from_hub(folder: Path, options: SourceOptions, remark: Callable[[str], None]
         if shapes:
             chosen = ", ".join(f"`{name}` {shape_text(shape)}" for name, shape in shapes.items())
             remark(f"the model takes {chosen}; choose other shapes with `source.inputs`")
-    module = _pretrained(folder, config, weights)
+    # Fused attention makes the reference faster, but differs on masked rows and in some language models.
+    is_text = any(name.endswith(("ids", "mask")) for name in specs)
+    module = _pretrained(folder, config, weights, "eager" if is_traced or is_text or options.module else None)
     if options.module:
         module = build_module(options.module, module)
     elif module.config.is_encoder_decoder and _feeds_only_the_encoder(module, specs):
@@ -65,7 +67,7 @@ def _feeds_only_the_encoder(module: Any, inputs: Collection[str]) -> bool:
     )
 
 
-def _pretrained(folder: Path, saved: dict[str, Any], weights: Weights) -> Any:
+def _pretrained(folder: Path, saved: dict[str, Any], weights: Weights, attention: str | None) -> Any:
     import transformers
 
     transformers.logging.disable_progress_bar()
@@ -84,7 +86,7 @@ def _pretrained(folder: Path, saved: dict[str, Any], weights: Weights) -> Any:
             config=config,
             state_dict=weights,
             dtype=torch.float32,
-            attn_implementation="eager",
+            attn_implementation=attention,
             trust_remote_code=False,
             output_loading_info=True,
         )

@@ -19,9 +19,11 @@ from modelbuild_torch.sources.modules import build_module, from_module
 from modelbuild_torch.sources.weights import load_weights, read_weights
 
 
-def load_model(path: Path, options: SourceOptions, remark: Callable[[str], None]) -> Model:
+def load_model(
+    path: Path, options: SourceOptions, remark: Callable[[str], None], is_traced: bool = False
+) -> Model:
     if options.format == HUB:
-        return from_hub(path, options, remark)
+        return from_hub(path, options, remark, is_traced)
     if options.format == PT2:
         return from_program(*load_archive(path, Path("vetted.pt2")), options)
     assert options.module

@@ -80,7 +80,7 @@ def _in_order(signature: inspect.Signature, specs: Mapping[str, InputSpec]) -> l
         first = [*missing, *named, "x"][0]
         raise UsageError(
             f"the model's code does not say what shape {listed(missing or [first])} has",
-            hint=f"add it to the source: `inputs: {{{first}: {{shape: [1, 3, 224, 224]}}}}`",
+            hint=f"add its shape to the source, like `inputs: {{{first}: {{shape: [1, 3, 224, 224]}}}}`",
             code="unknown_shape",
             key="source",
         )
