@@ -54,6 +54,7 @@ class Server:
         self._wakeup = socket.socketpair()
 
     def serve(self, preload: Sequence[str]) -> None:
+        gc.disable()  # Imports leave little garbage, and looking for it takes a fifth of their time.
         for module in preload if _FORK_IS_SAFE else ():
             try:
                 importlib.import_module(module)
@@ -61,6 +62,7 @@ class Server:
                 traceback.print_exc()
         # Collections in a child then skip these objects, and so do not copy their pages.
         gc.freeze()
+        gc.enable()
         self._wakeup[1].setblocking(False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(self._wakeup[1].fileno(), warn_on_full_buffer=False)

@@ -159,7 +159,7 @@ def _scaled_mask(port: ir.Value, scope: Scope) -> _Mask | None:
 
 def _fill(value: Value) -> float | None:
     """The one number in a constant, if it hides a score."""
-    numbers = np.unique(value.data) if value.is_constant else ()
+    numbers = np.unique(value.data).tolist() if value.is_constant else []
     return float(numbers[0]) if len(numbers) == 1 and numbers[0] <= _HIDES else None
 
 
