@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from modelbuild.plan.requirements import _with_versions
+
 HEAD = """
 from dataclasses import dataclass
 from modelbuild import *
@@ -174,3 +176,7 @@ def test_a_label_is_converted_or_read_by_its_files_suffix(toy, declare):
 def test_inspect_converts_a_file_until_something_can_describe_it(toy, declare):
     declare()
     assert json.loads(toy.command("inspect", "m.a", "--json").stdout)["listing"] == "a.import a.to_b"
+
+
+def test_the_install_command_has_the_versions_that_an_extra_asks_for():
+    assert _with_versions(["Torch", "npu-sdk"]) == ["torch==2.13.*", "npu-sdk"]

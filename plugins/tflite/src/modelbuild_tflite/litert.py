@@ -18,9 +18,9 @@ from modelbuild_formats import CannotRun
 class LiteRtInterpreter:
     """LiteRT as an app gets it by default, with the XNNPACK delegate."""
 
-    def __init__(self, model: Path | bytes) -> None:
+    def __init__(self, model: Path | bytes, threads: int = 1) -> None:
         try:
-            self._interpreter = _open(model, OpResolverType.AUTO)
+            self._interpreter = _open(model, OpResolverType.AUTO, threads)
         except ValueError as error:
             raise _missing_kernel(error) or error from None
         self._runners: dict[str, Any] = {}
@@ -81,9 +81,9 @@ def loading_fault(model: Path, shapes: Mapping[str, Mapping[str, Sequence[int]]]
     return None
 
 
-def _open(model: Path | bytes, resolver: Any) -> Any:
+def _open(model: Path | bytes, resolver: Any, threads: int = 1) -> Any:
     source = {"model_path": str(model)} if isinstance(model, Path) else {"model_content": model}
-    return Interpreter(**source, experimental_op_resolver_type=resolver)
+    return Interpreter(**source, num_threads=threads, experimental_op_resolver_type=resolver)
 
 
 def _missing_kernel(error: Exception) -> CannotRun | None:

@@ -14,6 +14,8 @@ from modelbuild_tflite.repairs.missing_signature import MissingSignature
 from modelbuild_tflite.running import Interpreter, RowByRow, RunningModel
 from modelbuild_tflite.source.description import describe_source
 
+_WORTH_A_THREAD = 2**24
+
 
 def load_model(context: Context, runtime: str, accelerator: str, *, has_task: bool) -> LoadedModel:
     """The model of a `tflite.model` folder."""
@@ -31,7 +33,9 @@ def load_model(context: Context, runtime: str, accelerator: str, *, has_task: bo
             from modelbuild_tflite.gpu.accelerator import GpuInterpreter
 
             return RowByRow(GpuInterpreter(path, interface), interface)
-        return LiteRtInterpreter(path)
+        # A check ends with this run, when other cores are free. Latency is measured on one thread.
+        is_timed = CallsHeader.read(context.inputs["samples"]).timed
+        return LiteRtInterpreter(path, 1 if is_timed or path.stat().st_size < _WORTH_A_THREAD else 2)
 
     # The samples are the source's. A target that has this one as its source makes its own for the artifact.
     folded = interface.details_as(FoldedPreprocessing) if has_task else FoldedPreprocessing()
