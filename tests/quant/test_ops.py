@@ -31,6 +31,7 @@ def every_op(x, y):
         tf.nn.depthwise_conv2d(x, weights(3, 3, 4, 1), [1] * 4, "SAME"),
         tf.nn.conv2d_transpose(x, weights(3, 3, 4, 4), [1, 8, 8, 4], 2),
         tf.broadcast_to(tf.reshape(x, (1, 1, 4, 4, 2, 2)), (1, 2, 4, 4, 2, 2)),
+        tf.where(x[..., :1] < 100, x, y),
     ]  # fmt: skip
     return {f"{number}_{result.op.type}": result for number, result in enumerate(results)}
 

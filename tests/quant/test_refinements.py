@@ -172,6 +172,22 @@ def test_few_samples_are_carried_when_activations_are_large(correlated, monkeypa
     )
 
 
+def test_a_part_of_a_model_reads_its_variables_as_they_were_saved(tmp_path):
+    module, saved = tf.Module(), normal(1, 64)
+    module.memory = tf.Variable(saved)
+
+    def model(x):
+        y = x * module.memory
+        module.memory.assign(y)
+        return y + 1
+
+    source = Converted.of(tmp_path, model, module=module, x=normal(4, 64))
+    flow = Dataflow(flatbuffer.clone(source.quantize("weight_int8").model))
+    (product,) = (op.outputs[0] for op in flow.ops if flow.op_name(op) == "MUL")
+    part = Part(flow, flow.subgraph.inputs, [product])
+    np.testing.assert_allclose(part({flow.subgraph.inputs[0]: np.ones((1, 64), np.float32)})[product], saved)
+
+
 def test_patches_times_matrices_is_the_convolution(tmp_path):
     def model(x):
         return [

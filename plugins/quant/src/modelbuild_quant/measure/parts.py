@@ -23,6 +23,9 @@ class Part:
     def __init__(self, flow: Dataflow, given: Collection[int], wanted: Iterable[int]) -> None:
         self._wanted = list(dict.fromkeys(wanted))
         self.ops = flow.ops_for(self._wanted, given)
+        # Else a variable would be read as whatever is in its memory.
+        if any(flow.op_name(op) in ("HASHTABLE", "VAR_HANDLE") for op in self.ops):
+            self.ops = [*(op for op in flow.ops if flow.op_name(op) == "CALL_ONCE"), *self.ops]
         read = {index for op in self.ops for index in op.inputs}
         self._given = [index for index in given if index in read]
         self._computed = [index for index in self._wanted if index not in given]
