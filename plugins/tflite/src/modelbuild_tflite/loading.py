@@ -25,6 +25,9 @@ def load_model(context: Context, runtime: str, accelerator: str, *, has_task: bo
         raise CannotRun(f"only the board has kernels for {listed(own_ops)}")
     if runtime == "micro" and not on_micro:
         context.warn(f"it was run on LiteRT, whose kernels are not Micro's; {INSTALL_HINT}")
+    samples = CallsHeader.read(context.inputs["samples"])
+    # A check ends with this run, when other cores are free. Latency is measured on one thread.
+    threads = 1 if samples.timed or path.stat().st_size < _WORTH_A_THREAD else 2
 
     def start() -> Interpreter:
         if on_micro:
@@ -33,21 +36,16 @@ def load_model(context: Context, runtime: str, accelerator: str, *, has_task: bo
             from modelbuild_tflite.gpu.accelerator import GpuInterpreter
 
             return RowByRow(GpuInterpreter(path, interface), interface)
-        # A check ends with this run, when other cores are free. Latency is measured on one thread.
-        is_timed = CallsHeader.read(context.inputs["samples"]).timed
-        return LiteRtInterpreter(path, 1 if is_timed or path.stat().st_size < _WORTH_A_THREAD else 2)
+        return LiteRtInterpreter(path, threads)
 
     # The samples are the source's. A target that has this one as its source makes its own for the artifact.
     folded = interface.details_as(FoldedPreprocessing) if has_task else FoldedPreprocessing()
-    return RunningModel(start, interface, _is_raw(context), folded)
+    return RunningModel(start, interface, samples.raw, folded)
 
 
 def load_source(context: Context) -> LoadedModel:
     """The user's own file, rewritten only if it has no signature to be called by."""
     model = flatbuffer.load(context.input)
     content = flatbuffer.to_bytes(model) if Repairs().apply(MissingSignature(), model) else context.input
-    return RunningModel(lambda: LiteRtInterpreter(content), describe_source(model), _is_raw(context))
-
-
-def _is_raw(context: Context) -> bool:
-    return CallsHeader.read(context.inputs["samples"]).raw
+    samples = CallsHeader.read(context.inputs["samples"])
+    return RunningModel(lambda: LiteRtInterpreter(content), describe_source(model), samples.raw)
