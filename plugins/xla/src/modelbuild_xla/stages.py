@@ -17,6 +17,9 @@ from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS
 from modelbuild_xla.options import BatchOptions, CLibrary, ExportOptions
 from modelbuild_xla.repairs import DROPPED_DIAGNOSTICS, MISSING_KERNEL
 
+# Not in `names`, which a server imports without the TensorFlow plugin.
+WITH_TENSORFLOW = (*TENSORFLOW, *PRELOAD)
+
 
 @dataclass(frozen=True)
 class Lower(BatchOptions, Converter):
@@ -26,7 +29,7 @@ class Lower(BatchOptions, Converter):
     consumes, produces = "tf.model", FORMAT
     writes = ("interface.json",)
     tools = ("tensorflow", *TOOLS)
-    environment, preload = ENVIRONMENT, (*TENSORFLOW, *PRELOAD)
+    environment, preload = ENVIRONMENT, WITH_TENSORFLOW
     repairs = (DROPPED_DIAGNOSTICS, MISSING_KERNEL)
     dumps_ir = True
 

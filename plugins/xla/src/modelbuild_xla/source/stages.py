@@ -8,10 +8,10 @@ from pathlib import Path
 from modelbuild import Context, Converter, Importer, Runner, option
 from modelbuild_formats import LoadedModel, ModelRunner
 from modelbuild_tf import ENVIRONMENT, STATIC_BATCH
-from modelbuild_tf import PRELOAD as TENSORFLOW
 from modelbuild_xla.names import FORMAT, PRELOAD, TOOLS
 from modelbuild_xla.source.recognition import recognise
 from modelbuild_xla.source.settings import Ports
+from modelbuild_xla.stages import WITH_TENSORFLOW
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class ToTensorFlow(Converter):
     consumes, produces = FORMAT, "tf.model"
     writes = ("interface.json",)
     tools = ("tensorflow", *TOOLS)
-    environment, preload = ENVIRONMENT, (*TENSORFLOW, *PRELOAD)
+    environment, preload = ENVIRONMENT, WITH_TENSORFLOW
     needs = {"static_batch": True, "choose_cpu": True}
     keeps_ports = False
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from modelbuild import Context, Stage
 from modelbuild_formats import decode_text
 from modelbuild_tf import ENVIRONMENT
-from modelbuild_tf import PRELOAD as TENSORFLOW
-from modelbuild_xla.names import PRELOAD, TOOLS
+from modelbuild_xla.names import TOOLS
+from modelbuild_xla.stages import WITH_TENSORFLOW
 from modelbuild_xla.translate.arguments import Argument, GraphPorts
 
 RESULT = "result.txt"
@@ -18,7 +18,7 @@ RESULT = "result.txt"
 class Translation(Stage):
     writes = (RESULT,)
     tools = ("tensorflow", *TOOLS)
-    environment, preload = ENVIRONMENT, (*TENSORFLOW, *PRELOAD)
+    environment, preload = ENVIRONMENT, WITH_TENSORFLOW
 
     #: What errors call the input.
     source: str
