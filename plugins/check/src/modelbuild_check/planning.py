@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from modelbuild import Output, Pass, Plan, Verdict
-from modelbuild_check.files import FLOAT_ONLY, HEADER, INTERFACE, LAYERS
+from modelbuild_check.files import FLOAT_ONLY, HEADER, INTERFACE, LAYERS, REFERENCE_ONLY
 from modelbuild_check.settings import Check
 from modelbuild_check.stages import Compare, Describe, Samples, Shipped, Split
 from modelbuild_check.subject import Subject
@@ -123,8 +123,9 @@ def _plan_artifact_runs(
 ) -> dict[str, Output | None]:
     """Run the end of the chain, and the models on each side of its quantizer."""
 
-    def run(model: Output, *, plain: bool = False, **inputs: Output) -> Output | None:
-        return plan.run(model, samples, plain=plain, reference=refusals, **inputs)
+    def run(model: Output, *, plain: bool = False, skip: str | None = REFERENCE_ONLY) -> Output | None:
+        skipped = {"skip": samples.select(skip)} if skip else {}
+        return plan.run(model, samples, plain=plain, reference=refusals, **skipped)
 
     place = next((place for place, model in enumerate(chain) if place and _quantizes(model)), None)
     if place is None:
@@ -138,9 +139,9 @@ def _plan_artifact_runs(
     }
     is_converted = chain[-1].format != quantized.format
     passes = [model for model in after if isinstance(model.stage, Pass)]
-    runs["results"] = run(chain[-1]) if is_converted else run(chain[-1], skip=samples.select(FLOAT_ONLY))
+    runs["results"] = run(chain[-1], skip=REFERENCE_ONLY if is_converted else FLOAT_ONLY)
     if (is_converted or passes) and plan.can_run(quantized):
-        runs["quantized"] = run(quantized, plain=True)
+        runs["quantized"] = run(quantized, plain=True, skip=None)  # It is the reference of `later`.
         runs["later"] = runs["results"] if is_converted else run(passes[-1], plain=True)
     return runs
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modelbuild_check.files import FLOAT_ONLY
+from modelbuild_check.files import FLOAT_ONLY, REFERENCE_ONLY
 from modelbuild_check.samples.tensors import LABELS
 from modelbuild_formats import Call, CallsHeader, CallWriter, Interface, read_calls, write_versioned
 
@@ -90,7 +90,7 @@ def write_batches(folder: Path, interface: Interface, batches: Iterable[Batch], 
     origins: dict[str, int] = {}
     signatures: dict[str, int] = {}
     ranges: dict[str, tuple[float, float]] = {}
-    float_only = []
+    float_only, reference_only = [], []
     with (
         CallWriter(folder, **header) as calls,
         CallWriter(folder / "extras") as extras,
@@ -102,6 +102,8 @@ def write_batches(folder: Path, interface: Interface, batches: Iterable[Batch], 
             notes.write(json.dumps({name: getattr(batch, name) for name in _NOTED}) + "\n")
             if batch.origin in ("nudge", "probe"):
                 float_only.append(index)
+            if batch.origin == "nudge" and not batch.about:
+                reference_only.append(index)
             if not batch.is_variant:
                 origins[batch.origin] = origins.get(batch.origin, 0) + batch.samples
                 signatures[batch.call.signature] = signatures.get(batch.call.signature, 0) + batch.samples
@@ -111,6 +113,7 @@ def write_batches(folder: Path, interface: Interface, batches: Iterable[Batch], 
             samples=sum(origins.values()), origins=origins, signatures=signatures, ranges=ranges
         )
     write_versioned(folder / FLOAT_ONLY, 1, {"calls": float_only})
+    write_versioned(folder / REFERENCE_ONLY, 1, {"calls": reference_only})
 
 
 def read_batches(folder: Path) -> Iterator[Batch]:
