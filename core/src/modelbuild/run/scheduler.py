@@ -81,14 +81,12 @@ class Scheduler(Generic[N]):
         for thread in self._running.values():
             thread.join(_STOP_SECONDS / len(self._running))
 
-    def descendants(self, node: N) -> list[N]:
-        found = {node: None}
-        pending = [node]
-        while pending:
-            fresh = [later for later in self._dependents[pending.pop()] if later not in found]
-            found.update(dict.fromkeys(fresh))
-            pending += fresh
-        return list(found)
+    def ahead_of(self, node: N, steps: int) -> list[N]:
+        """The node, and then those that follow it within so many steps."""
+        found = [node]
+        for _ in range(steps):
+            found += [later for each in found for later in self._dependents[each]]
+        return list(dict.fromkeys(found))
 
     def _visit(self, ready: list[N]) -> None:
         for node in ready:

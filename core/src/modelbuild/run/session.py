@@ -247,10 +247,12 @@ class BuildSession:
             wanted = any(not node.labels or not failed.issuperset(node.labels) for node in waiting)
             if not wanted or (failed and not self.flags.keep_going):
                 return False
-            if isinstance(services.executor(), ProcessExecutor) and waiting[0] not in prepared:
-                for node in scheduler.descendants(waiting[0]):
-                    prepared.add(node)
-                    services.servers.prepare(rebuilder.manifests.environment(node), node.stage.preload)
+            if isinstance(services.executor(), ProcessExecutor):
+                # The imports of later stages would only take cores from these.
+                for node in scheduler.ahead_of(waiting[0], steps=2):
+                    if node not in prepared:
+                        prepared.add(node)
+                        services.servers.prepare(rebuilder.manifests.environment(node), node.stage.preload)
             return True
 
         dependencies = {node: node.dependencies for node in nodes}
