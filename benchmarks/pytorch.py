@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from huggingface_hub import snapshot_download
+from timing import Time, in_turns
 
 IMAGE = {"pixel_values": [1, 3, 224, 224]}
 TOKENS = {"input_ids": [1, 64], "attention_mask": [1, 64]}
@@ -115,14 +116,19 @@ def check(name: str, folder: Path) -> None:
 
 
 def versus(name: str, folder: Path, model: Path, peer: str) -> None:
-    shutil.rmtree(folder / "cache", ignore_errors=True)
-    cold = ["//:float", "--strict", "--no-warm-workers", "--cache-dir", "cache"]
-    ours = timed([sys.executable, "-m", "modelbuild", *cold], folder)
-    theirs = timed([peer, "-c", PEER, name, str(model), json.dumps(MODELS[name][1])], folder)
+    def build() -> Time:
+        shutil.rmtree(folder / "cache", ignore_errors=True)
+        cold = ["//:float", "--strict", "--no-warm-workers", "--cache-dir", "cache"]
+        return timed([sys.executable, "-m", "modelbuild", *cold], folder)
+
+    def convert() -> Time:
+        return timed([peer, "-c", PEER, name, str(model), json.dumps(MODELS[name][1])], folder)
+
+    ours, theirs = in_turns(build, convert)
     files = folder / "build-out/float.tflite", folder / "peer.tflite"
     rows = {
-        "wall seconds": (ours[0], theirs[0]),
-        "CPU seconds": (ours[1], theirs[1]),
+        "wall seconds": (ours.wall / 1000, theirs.wall / 1000),
+        "CPU seconds": (ours.cpu / 1000, theirs.cpu / 1000),
         "MiB": [file.stat().st_size / 2**20 for file in files],
         "ms a call": latencies(files),
     }
@@ -130,8 +136,8 @@ def versus(name: str, folder: Path, model: Path, peer: str) -> None:
         print(f"{name} {title}: {own:.1f} against {other:.1f}, ratio {own / other:.2f}", flush=True)
 
 
-def timed(command: list[str], folder: Path) -> tuple[float, float]:
-    """Wall and CPU seconds. Workers that outlive their parent are adopted, so that they count."""
+def timed(command: list[str], folder: Path) -> Time:
+    """Workers that outlive their parent are adopted, so that their CPU time counts."""
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     with (folder / "log").open("w") as log:
         if subprocess.run(command, cwd=folder, stdout=log, stderr=log).returncode:
@@ -141,7 +147,7 @@ def timed(command: list[str], folder: Path) -> tuple[float, float]:
         while os.wait():
             pass
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return wall, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return Time(1000 * wall, 1000 * (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime))
 
 
 def latencies(files: tuple[Path, ...]) -> list[float]:
