@@ -150,6 +150,15 @@ def flips(x):
     yield from (tf.reverse(x, [0, 2]), tf.reverse(x, [-1, 1]))
 
 
+def patches(x):
+    blocks = tf.reshape(x, [-1, 2, 1, 2, 2, 3, 2])
+    yield tf.reshape(blocks[:, ::-1, :, 1, :, 1:, -1], [-1, 8])
+
+
+def best(x):
+    yield from (x[0:30], x[2:9, 1:3], tf.boolean_mask(x[:, 0], x[:, 1] > 0)[1:6])
+
+
 # Each function, the shape that it is traced with, the shape that it is tried on, and its repair.
 MODELS = [
     (volumes, [None, 5, 4, 7, 4], [2, 5, 4, 7, 4], "missing_builtin"),
@@ -167,6 +176,8 @@ MODELS = [
     (letterbox, [None, 8, 8, 3], [2, 8, 8, 3], "zero_product"),
     (grids, [200], [200], "fake_quant_grid"),
     (flips, [2, 3, 4], [2, 3, 4], "scattered_reverse"),
+    (patches, [None, 48], [2, 48], "missing_builtin"),
+    (best, [None, 4], [5, 4], "long_slice"),
 ]
 
 

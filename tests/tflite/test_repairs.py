@@ -199,10 +199,17 @@ def test_parts_of_a_variable_are_written_in_order(build):
 
 
 def test_suppressed_boxes_are_not_padded(build):
-    assert (verdict(build, "suppression"), repairs(build, "suppression")) == ("passed", ["padded_nms"])
+    assert verdict(build, "suppression") == "passed"
+    assert repairs(build, "suppression") == ["padded_nms", "flat_boxes"]
     boxes = np.float32([[0, 0, 1, 1], [0, 0, 1, 1.1], [5, 5, 6, 6]])
     kept = runner(build, "suppression")(boxes=boxes, scores=np.float32([0.2, 0.9, -0.5]))["kept"]
     assert kept.tolist() == [1, 2]
+
+
+def test_a_box_with_no_area_is_chosen_once(build):
+    boxes = np.float32([[0, 1, 2, 1], [0, 1, 2, 1], [0, 0, 2, 2]])
+    kept = runner(build, "suppression")(boxes=boxes, scores=np.float32([0.9, 0.8, 0.7]))["kept"]
+    assert kept.tolist() == [0, 1, 2]
 
 
 def test_a_select_over_five_axes_keeps_its_batch_free(build):

@@ -14,8 +14,10 @@ from modelbuild_tflite.options import ConvertOptions
 from modelbuild_tflite.repairs.dropped_activation import DroppedActivation
 from modelbuild_tflite.repairs.fake_quant_grid import FakeQuantGrid
 from modelbuild_tflite.repairs.fft_length import FftLength
+from modelbuild_tflite.repairs.flat_boxes import FlatBoxes
 from modelbuild_tflite.repairs.grouped_conv3d import GroupedConv3d
 from modelbuild_tflite.repairs.l2_epsilon import L2Epsilon
+from modelbuild_tflite.repairs.long_slice import LongSlice
 from modelbuild_tflite.repairs.missing_builtin import MissingBuiltin
 from modelbuild_tflite.repairs.padded_nms import PaddedNms
 from modelbuild_tflite.repairs.scattered_reverse import ScatteredReverse
@@ -31,8 +33,10 @@ _REPAIRS = (
     FftLength(),
     GroupedConv3d(),
     L2Epsilon(),
+    LongSlice(),
     SoftNms(),
     PaddedNms(),
+    FlatBoxes(),
     ScatteredReverse(),
     ShortBroadcast(),
     SoftplusOverflow(),

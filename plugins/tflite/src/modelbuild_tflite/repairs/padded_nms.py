@@ -14,7 +14,7 @@ import tensorflow as tf
 from modelbuild_tf.toolkit import NotApplicable, Program, splice_all
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
 
-_ARGUMENTS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_threshold", "soft_nms_sigma")
+ARGUMENTS = ("boxes", "scores", "max_output_size", "iou_threshold", "score_threshold", "soft_nms_sigma")
 
 
 class PaddedNms(GraphRepair):
@@ -32,7 +32,7 @@ def _unpadded(attrs: Any, *inputs: Any) -> list[tf.Tensor]:
     has_count = "pad_to_max_output_size" in attrs
     if has_count and attrs["pad_to_max_output_size"].b:
         raise NotApplicable
-    arguments = {"score_threshold": np.finfo(np.float32).min} | dict(zip(_ARGUMENTS, inputs, strict=False))
+    arguments = {"score_threshold": np.finfo(np.float32).min} | dict(zip(ARGUMENTS, inputs, strict=False))
     op = tf.raw_ops.NonMaxSuppressionV5 if "soft_nms_sigma" in arguments else tf.raw_ops.NonMaxSuppressionV4
     *padded, count = op(**arguments, pad_to_max_output_size=True)
     return [result[:count] for result in padded] + [count] * has_count

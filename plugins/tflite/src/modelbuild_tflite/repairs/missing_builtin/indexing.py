@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from modelbuild_tf.toolkit import Expansion, NotApplicable, sizes, static
 
+_MOST_SLICED_AXES = 6
+
 
 def _roll(attrs: Any, x: tf.Tensor, shifts: Any, axes: Any) -> tf.Tensor:
     shifts = tf.cast(tf.reshape(shifts, [-1]), tf.int32)
@@ -28,8 +30,15 @@ def _strided_slice(attrs: Any, x: tf.Tensor, begin: Any, end: Any, strides: Any)
 
     ellipsis = marked("ellipsis")
     new_axes = marked("new_axis") - ellipsis
-    if x.shape.rank is None or not ellipsis | new_axes:
+    if x.shape.rank is None or not (ellipsis | new_axes or x.shape.rank > _MOST_SLICED_AXES):
         raise NotApplicable
+    if not ellipsis | new_axes:
+        shrunk, starts, stops = marked("shrink_axis"), static(begin), static(end)
+        for axis, step in reversed(list(enumerate(static(strides)))):
+            start = None if axis in marked("begin") else starts[axis]
+            kept = slice(start, None if axis in marked("end") else stops[axis], step)
+            x = _sliced_along(x, axis, starts[axis] if axis in shrunk else kept)
+        return x
     # For each axis, the place in begin, end and strides that applies to it; `count` takes the whole axis.
     places: list[int] = []
     for place in range(count):
@@ -53,6 +62,15 @@ def _strided_slice(attrs: Any, x: tf.Tensor, begin: Any, end: Any, strides: Any)
     bounds = spread(begin, 0), spread(end, 0), spread(strides, 1)
     masks = mask(marked("begin") | {count}), mask(marked("end") | {count})
     return tf.strided_slice(x, *bounds, *masks, shrink_axis_mask=mask(marked("shrink_axis")))
+
+
+def _sliced_along(x: tf.Tensor, axis: int, kept: int | slice) -> tf.Tensor:
+    """Between the other axes, merged, so that the builtin has only three."""
+    if kept == slice(None, None, 1):
+        return x
+    shape = sizes(x)
+    part = tf.reshape(x, [-1, shape[axis], math.prod(shape[axis + 1 :])])[:, kept]
+    return tf.reshape(part, [*shape[:axis], *sizes(part)[1:-1], *shape[axis + 1 :]])
 
 
 def _einsum(attrs: Any, first: tf.Tensor, *others: Any) -> tf.Tensor:
