@@ -36,6 +36,12 @@ IMAGES = """
     y_prelu = PRelu(y_strided, w<6,1,1>)
     y_shuffled = DepthToSpace<blocksize=2, mode="CRD">(y_depthwise)
     y_sampled = GridSample<padding_mode="reflection">(x, grid)
+    learned = Conv(w<1,4,3,3>, w<4,4,3,3>, w<4>)
+    y_learned = Add(x, learned)
+    deep = Unsqueeze(x, i<1,3,6>)
+    halved = Mul(deep, f(0.5))
+    joined = Concat<axis=-1>(deep, halved)
+    y_deep = Squeeze(joined, i<1,3>)
 """
 TOKENS = """
     embedded = Gather(w<11,8>, ids)
@@ -67,6 +73,8 @@ TOKENS = """
     y_scattered = ScatterElements<axis=2>(embedded, y_places, y_picked)
     length = Gather(lead, i(1))
     y_positions = Range(i(0), length, i(1))
+    row = ReduceMax<keepdims=0>(normal, i<0,2>)
+    y_vector = MatMul(row, normal)
 """
 LOOPS = """
     y_both, y_h, y_c = LSTM<hidden_size=3, direction="bidirectional">(x, w<2,12,4>, w<2,12,3>, w<2,24>)
@@ -87,6 +95,27 @@ LOOPS = """
     y_chosen = If<then_branch=a () => (p) { p = Relu(first) },
         else_branch=b () => (n) { n = Neg(first) }>(is_large)
 """
+#: As torchvision writes a detector. There may be no box, fewer than the slice takes, or one with no area.
+BOXES = """
+    scores = ReduceMax<keepdims=0>(boxes, i<1>)
+    is_kept = Greater(scores, f(0.9))
+    clipped = Clip(boxes, f(0), f(0.6))
+    kept = Compress<axis=0>(clipped, is_kept)
+    count = Size(kept)
+    is_empty = Equal(count, i(0))
+    chosen = If<then_branch=none () => (nothing) { nothing = ConstantOfShape<value=int64[1] {0}>(i<0>) },
+        else_branch=some () => (rows) {
+        corners = Unsqueeze(kept, i<0>)
+        ranks = Compress<axis=0>(scores, is_kept)
+        ranked = Unsqueeze(ranks, i<0,1>)
+        triples = NonMaxSuppression(corners, ranked, i<100>, f<0.5>)
+        rows = Gather<axis=1>(triples, i(2))
+    }>(is_empty)
+    best = Slice(chosen, i<0>, i<30>)
+    y_boxes = Gather(kept, best)
+    images = Mul(best, i(0))
+    y_regions = RoiAlign<output_height=2, output_width=2, sampling_ratio=2>(x, y_boxes, images)
+"""
 SCALED = """
 <domain: "acme", opset_import: ["": 20]>
 Scaled<factor>(a) => (b) { number = Constant<value_float: float = @factor>() b = Mul(a, number) }
@@ -99,6 +128,8 @@ MODELS = {
 }
 CASES = [(name, backend, "static") for name in MODELS for backend in ("tflite", "xla", "mlrt")]
 CASES += [(name, "tflite", "dynamic") for name in MODELS]
+MODELS["boxes"] = ("float[6,4] boxes, float[1,2,3,3] x", {}, BOXES)
+CASES += [("boxes", "tflite", "static")]
 
 
 @pytest.fixture(scope="module")

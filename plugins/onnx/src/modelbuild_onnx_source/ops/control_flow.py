@@ -19,16 +19,22 @@ def if_(condition: Value, *, then_branch: Body, else_branch: Body) -> tuple[Any,
     if condition.is_constant:
         return tuple(then_branch() if condition.number else else_branch())
 
+    shapes: set[str] = set()
+
     def tensors(branch: Body) -> list[tf.Tensor]:
         results = branch()
         if not all(isinstance(result, Value) for result in results):
             raise Unsupported("gives a sequence or an optional, so it needs a constant condition")
+        shapes.add(str([result.shape for result in results]))
         return [result.tensor() for result in results]
 
     is_true = condition.reshaped([]).tensor()
-    return tuple(
-        tf.nest.flatten(tf.cond(is_true, lambda: tensors(then_branch), lambda: tensors(else_branch)))
-    )
+    chosen = tf.cond(is_true, lambda: tensors(then_branch), lambda: tensors(else_branch))
+    results = [Value(tensor) for tensor in tf.nest.flatten(chosen)]
+    if len(shapes) == 1:
+        return tuple(results)
+    # Where the branches' shapes differ, TFLite's converter forgets even the rank.
+    return tuple(x.like(tf.reshape(x.stored, sizes.vector(x.shape))) for x in results)
 
 
 @op("Loop", limits="on XLA, shapes must not change between turns, and stacked outputs need a constant count")

@@ -94,7 +94,10 @@ def _volumes(x: Value, weights: Value, strides: list[int], padding: str, group: 
 
 
 def _biased(x: Value, bias: Value | None) -> Value:
-    return x if bias is None else x.map(lambda tensor: tf.nn.bias_add(tensor, bias.tensor()))
+    if bias is None:
+        return x
+    order = channels_last(x.rank)
+    return Value(tf.nn.bias_add(x.tensor(order), bias.tensor()), order, x.shape)
 
 
 def _spread(x: Value, factors: Sequence[int]) -> Value:

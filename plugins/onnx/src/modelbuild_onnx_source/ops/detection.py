@@ -8,10 +8,11 @@ from typing import Any, Literal
 import numpy as np
 import tensorflow as tf
 
+from modelbuild_onnx_source.ops.slicing import concat
 from modelbuild_onnx_source.translation import sizes
 from modelbuild_onnx_source.translation.sizes import Dim
 from modelbuild_onnx_source.translation.table import Site, op
-from modelbuild_onnx_source.translation.values import Value, channels_last
+from modelbuild_onnx_source.translation.values import Value, channels_last, constant
 
 _FLOAT32 = np.finfo(np.float32)
 
@@ -71,6 +72,9 @@ def roi_align(
     is_centred = (
         coordinate_transformation_mode or ("half_pixel" if site.opset >= 16 else "")
     ) == "half_pixel"
+    if spare := not sizes.is_static(rois.shape):  # There may be no region, which LiteRT's kernels refuse.
+        rois = concat(rois, constant([[0] * 4], rois.dtype), axis=0)
+        batch_indices = concat(batch_indices, constant([0], batch_indices.dtype), axis=0)
     left, top, right, bottom = tf.unstack(rois.tensor() * spatial_scale - 0.5 * is_centred, 4, axis=1)
     _, channels, height, width = x.shape
 
@@ -108,6 +112,5 @@ def roi_align(
     pixels = tf.reshape(x.tensor(channels_last(4)), sizes.vector([-1, channels]))
     read = tf.gather(pixels, paired(tf.add, rows * sizes.scalar(width), columns))
     means = tf.reduce_sum(read * tf.expand_dims(paired(tf.multiply, row_shares, column_shares), 2), 1)
-    return Value(
-        tf.reshape(means, sizes.vector([-1, output_height, output_width, channels])), channels_last(4)
-    )
+    regions = tf.reshape(means, sizes.vector([-1, output_height, output_width, channels]))
+    return Value(regions[:-1] if spare else regions, channels_last(4))

@@ -22,10 +22,10 @@ _MOST_AXES = 5
 
 @op("MatMul")
 def matmul(a: Value, b: Value) -> Value:
+    if a.rank == 1 and b.rank > 1 and not b.is_constant:  # TFLite's converter would drop a reshape of `a`, and then fail.
+        return matmul(_swapped(b), a)
     if a.rank == 1:
-        result = matmul(a.with_rank(2), b)
-        lost = result.rank - 1 - (b.rank > 1)
-        return result.reshaped(result.shape[:lost] + result.shape[lost + 1 :])
+        return matmul(a.with_rank(2), b).reshaped([*b.shape[:-2], *b.shape[1:][-1:]])
     if b.rank == 1:
         return matmul(a, b.reshaped([*b.shape, 1])).reshaped(a.shape[:-1])
     if b.rank == 2 and b.is_constant:

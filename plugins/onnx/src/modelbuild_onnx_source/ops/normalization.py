@@ -68,8 +68,9 @@ def batch_normalization(
 
 
 def _standardized_groups(x: Value, groups: int, epsilon: float) -> Value:
-    grouped = x.reshaped([x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
-    return _standardized(grouped, range(2, grouped.rank), epsilon)[0].reshaped(x.shape)
+    """In four dimensions, however many the image has: few runtimes take more."""
+    grouped = x.reshaped([x.shape[0], groups, x.shape[1] // groups, sizes.product(x.shape[2:])])
+    return _standardized(grouped, (2, 3), epsilon)[0].reshaped(x.shape)
 
 
 @op("InstanceNormalization")

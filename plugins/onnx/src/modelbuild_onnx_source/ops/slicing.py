@@ -13,6 +13,9 @@ from modelbuild_onnx_source.translation.sizes import Dim
 from modelbuild_onnx_source.translation.table import Site, op
 from modelbuild_onnx_source.translation.values import INT32, Value, common_order
 
+#: XNNPACK takes on a concatenation of more axes, and then fails.
+_MOST_AXES = 6
+
 
 @op("Concat")
 def concat(*parts: Value, axis: int) -> Value:
@@ -20,6 +23,12 @@ def concat(*parts: Value, axis: int) -> Value:
     parts = tuple(filled or parts[:1])
     if len(parts) == 1:
         return parts[0]
+    if parts[0].rank > _MOST_AXES:
+        axis = parts[0].axis(axis)
+        before, after = parts[0].shape[:axis], parts[0].shape[axis + 1 :]
+        merged = (x.reshaped([sizes.product(before), x.shape[axis], sizes.product(after)]) for x in parts)
+        joined = concat(*merged, axis=1)
+        return joined.reshaped([*before, joined.shape[1], *after])
     order = common_order(parts)
     return Value(tf.concat([part.tensor(order) for part in parts], order.index(parts[0].axis(axis))), order)
 
@@ -36,9 +45,9 @@ def sliced(x: Value, slices: Mapping[int, slice]) -> Value:
         return x
 
     def stored(each: slice) -> slice:
-        return slice(
-            *(None if end is None else sizes.scalar(end) for end in (each.start, each.stop, each.step))
-        )
+        # An open start spares TFLite its `long_slice` repair, and so a second conversion.
+        start = None if (each.start, each.step or 1) == (0, 1) else each.start
+        return slice(*(None if end is None else sizes.scalar(end) for end in (start, each.stop, each.step)))
 
     tensor = x.stored[tuple(stored(slices.get(axis, whole)) for axis in x.order)]
     result = Value(tensor, x.order)
