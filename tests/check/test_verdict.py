@@ -8,7 +8,7 @@ from check.toys import interface, verdict
 from modelbuild import BuildError, PythonFile, UsageError
 from modelbuild_check import Check
 from modelbuild_check.sizes import Size
-from modelbuild_formats import Tensor
+from modelbuild_formats import Landmarks, Tensor
 
 MODEL = interface(x=(None, 4))
 GENERATOR = np.random.default_rng(1)
@@ -446,3 +446,38 @@ def test_a_bad_metric_is_named_with_its_fault(expression, cause, tmp_path):
 def test_a_limit_that_makes_no_sense_is_refused(limits):
     with pytest.raises(UsageError):
         Check(**limits)
+
+
+def ranked(x):
+    scores = np.sort(np.tile(x, 10) + np.arange(40), axis=1)
+    return {"y": np.stack([scores, np.sin(scores)], -1), "classes": scores.astype(np.int64) % 3}
+
+
+def traded(first, second, names=("y", "classes"), shift=0):
+    order = np.arange(40)
+    order[first], order[second] = second, first
+
+    def artifact(x):
+        outputs = ranked(x)
+        outputs["y"][:, first] += shift
+        return outputs | {name: outputs[name][:, order] for name in names}
+
+    return artifact
+
+
+@pytest.mark.parametrize(
+    ("artifact", "ordered", "status"),
+    [
+        (traded(5, 6), ("y", "classes"), "passed"),
+        (traded(5, 6), (), "failed"),
+        (traded(5, 30), ("y", "classes"), "failed"),
+        (traded(5, 6, shift=0.005), ("y", "classes"), "failed"),
+        (traded(5, 6, names=["y"]), ("y", "classes"), "failed"),
+        (traded(np.arange(0, 40, 2), np.arange(1, 40, 2)), ("y", "classes"), "failed"),
+    ],
+    ids=["neighbours", "not ranked", "far apart", "also wrong", "one output only", "all"],
+)
+def test_only_a_few_neighbours_in_a_ranking_may_trade_places(artifact, ordered, status):
+    landmarks = (Landmarks("serving_default", ordered=ordered),)
+    model = dataclasses.replace(interface(("y", "classes"), x=(1, 4)), landmarks=landmarks)
+    assert verdict(model, ranked, artifact, probes=False).verdict.status == status

@@ -15,6 +15,7 @@ from modelbuild_check.verdict.difference import Difference
 from modelbuild_check.verdict.domain import Domain
 from modelbuild_check.verdict.failure import Failure
 from modelbuild_check.verdict.probing import Answer, Probing
+from modelbuild_check.verdict.ranking import in_source_order
 from modelbuild_check.verdict.rounding import beyond_rounding
 from modelbuild_check.verdict.selections import Selections
 from modelbuild_check.wording import inputs_text
@@ -80,9 +81,12 @@ class Comparison:
         calls = zip(read_batches(self._samples), read_calls(self._reference), results, strict=True)
         for index, (batch, expected, actual) in enumerate(calls):
             is_outside = index in self.domain.outside or str(index) in refused
-            yield Answer(
-                batch, None if is_outside else expected.tensors, actual.tensors, errors.get(str(index))
-            )
+            tensors = actual.tensors
+            # A quantized artifact's order is part of what it may have lost.
+            if not is_quantized(self._artifact):
+                ordered = self.source.landmarks_of(batch.call.signature).ordered
+                tensors = in_source_order(expected.tensors, tensors, ordered)
+            yield Answer(batch, None if is_outside else expected.tensors, tensors, errors.get(str(index)))
 
     def _ordinary(self, answers: Iterable[Answer], scorer: Metric | TopOne) -> None:
         unmoved = read_calls(self._reference)
