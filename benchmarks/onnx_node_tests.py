@@ -116,24 +116,24 @@ def judge(case, backend: str) -> tuple[str, str]:
     return "refused", reason
 
 
-def work(case, backend: str) -> tuple[str, str]:
+def work(judge, case, backend: str) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         return judge(case, backend)
 
 
-def measure(cases, backend: str) -> Counter:
-    """In one worker, which is replaced if a runtime ends it."""
+def measure(cases: dict, judge, backend: str, quiet) -> Counter:
+    """In one worker, which is replaced if a runtime ends it. Outcomes that are not `quiet` are printed."""
     counts, pool = Counter(), None
-    for case in cases:
+    for name, case in cases.items():
         pool = pool or ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
         try:
-            outcome, reason = pool.submit(work, case, backend).result()
+            outcome, reason = pool.submit(work, judge, case, backend).result()
         except BrokenProcessPool:
             outcome, reason, pool = "fails when run", "the process ended", None
         counts[outcome] += 1
-        if outcome not in PASSED:
-            print(f"{case.name}: {outcome}. {reason}", flush=True)
+        if outcome not in quiet:
+            print(f"{name}: {outcome}. {reason}", flush=True)
     return counts
 
 
@@ -144,8 +144,8 @@ def main() -> None:
     arguments = parser.parse_args()
     with warnings.catch_warnings(action="ignore"):
         cases = [each for each in collect_testcases() if is_usual(each)]
-    cases = [each for each in cases if re.search(arguments.pattern, each.name)]
-    counts = measure(cases, arguments.backend)
+    cases = {each.name: each for each in cases if re.search(arguments.pattern, each.name)}
+    counts = measure(cases, judge, arguments.backend, PASSED)
     print(f"\nonnx {onnx.__version__}, {arguments.backend}, {len(cases)} cases")
     for outcome in (
         *PASSED,

@@ -114,19 +114,52 @@ def test_a_fully_masked_row_gives_zeros(tmp_path):
 
 
 class Resizes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.ones(1))
+
     def forward(self, x):
         resize = nn.functional.interpolate
         sized = {f"to_{size}": resize(x, (size, size + 1)) for size in (6, 22, 46, 82)}
-        return {"x": resize(x, scale_factor=1.7), **sized}
+        return {"x": resize(x, scale_factor=1.7), "centred": x[..., :2].mean(-1) - self.mean, **sized}
 
 
-def test_a_nearest_resize_picks_pytorchs_pixels_and_an_output_may_have_an_inputs_name(tmp_path):
+def test_a_nearest_resize_picks_pytorchs_pixels_and_names_may_clash(tmp_path):
     x = torch.arange(14.0 * 26).reshape(1, 1, 14, 26)
     session, interface = Source.of(exported(tmp_path / "model.pt2", Resizes(), x)).as_onnx()
     expected = Resizes()(x)
     assert list(ports(interface.signature().outputs)) == list(expected)
     for actual, wanted in zip(session.run(None, {"x": x.numpy()}), expected.values(), strict=True):
         np.testing.assert_array_equal(actual, wanted)
+
+
+class Missing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.volume = nn.Conv3d(2, 2, 1, bias=False)
+
+    def forward(self, x):
+        functions, rows = nn.functional, x[:, 0, 0]
+        return (
+            self.volume(x),
+            functions.adaptive_max_pool2d(x[:, 0], (1, 2)),
+            functions.adaptive_avg_pool3d(x, (1, 2, 3)),
+            functions.avg_pool2d(x[:, 0], 2, ceil_mode=True, divisor_override=3),
+            functions.scaled_dot_product_attention(rows, rows, rows),
+            functions.scaled_dot_product_attention(x, x, x, x[0, 0, 0, :, :3] > 0),
+            torch.cdist(rows, rows + 1),
+            rows.squeeze(1).cumprod(2),
+            *rows.median(2),
+        )
+
+
+def test_operators_that_the_exporter_lacks_or_gets_wrong_are_written_with_others(tmp_path):
+    torch.manual_seed(0)
+    model, x = Missing(), torch.randn(3, 2, 2, 3, 5)
+    path = exported(tmp_path / "model.pt2", model, x[:2], dynamic_shapes=[{0: Dim.DYNAMIC}])
+    session, _ = Source.of(path).as_onnx()
+    for actual, wanted in zip(session.run(None, {"x": x.numpy()}), model(x), strict=True):
+        np.testing.assert_allclose(actual, wanted.detach(), atol=1e-5, strict=True)
 
 
 def test_training_mode_gets_a_warning(tmp_path):

@@ -110,7 +110,7 @@ class ToOnnx(Converter):
     requires = ("torch", "onnx", "onnx-ir", "onnxscript")
     preload = (*_TORCH, "modelbuild_torch.preloading.exporter")
     environment = _ENVIRONMENT
-    repairs = ("masked_rows", "nearest_resize")
+    repairs = ("masked_rows", "missing_operator", "nearest_resize")
 
     def memory(self, input_bytes: int) -> int:
         return _OVERHEAD_BYTES + 3 * input_bytes

@@ -19,6 +19,7 @@ from modelbuild_onnx_source.toolkit import save
 from modelbuild_torch import program
 from modelbuild_torch.errors import described
 from modelbuild_torch.repairs.masked_rows import MaskedRows
+from modelbuild_torch.repairs.missing_operator import MissingOperator
 from modelbuild_torch.repairs.nearest_resize import NearestResize
 
 
@@ -26,7 +27,7 @@ def convert(context: Context) -> None:
     exported = program.load(context.input / program.FILE, "the model")
     signature = Interface.read(context.input).signature()
     repairs = Repairs(context)
-    for repair in (MaskedRows(), NearestResize()):
+    for repair in (MissingOperator(), MaskedRows(), NearestResize()):
         repairs.apply(repair, exported)
     written = _return_tensors(exported)
     model = _export(exported)
@@ -107,12 +108,11 @@ def _name_nodes(graph: ir.Graph) -> None:
 
 
 def _free_names(graph: ir.Graph, wanted: Collection[str]) -> None:
-    values = [
-        *graph.inputs,
-        *graph.initializers.values(),
-        *(value for node in graph.all_nodes() for value in node.outputs),
-    ]
-    for value in values:
+    results = [value for node in graph.all_nodes() for value in node.outputs]
+    for value in results:
+        if value.name in graph.initializers:  # The exporter calls both `self.mean` and `x.mean()` `mean`.
+            value.name = f"{value.name}/result"
+    for value in (*graph.inputs, *graph.initializers.values(), *results):
         if value.name in wanted:
             value.name = f"{value.name}/inner"
 
