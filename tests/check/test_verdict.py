@@ -481,3 +481,22 @@ def test_only_a_few_neighbours_in_a_ranking_may_trade_places(artifact, ordered, 
     landmarks = (Landmarks("serving_default", ordered=ordered),)
     model = dataclasses.replace(interface(("y", "classes"), x=(1, 4)), landmarks=landmarks)
     assert verdict(model, ranked, artifact, probes=False).verdict.status == status
+
+
+def test_tiny_values_are_held_only_to_the_sources_own_steps():
+    def tail(x):
+        return sigmoid(dense(x) / 9 - 15)
+
+    def cancelled(x):
+        return np.float32(0.5) + np.tanh((dense(x) / 9 - 15) / 2) / 2
+
+    assert verdict(MODEL, cancelled, tail, probes=False).verdict.status == "passed"
+    assert verdict(MODEL, cancelled, lambda x: 3 * tail(x), probes=False).verdict.status == "failed"
+    assert verdict(MODEL, tail, cancelled, probes=False).verdict.status == "failed"
+
+
+def test_a_speech_model_gets_a_waveform_as_long_as_its_window():
+    def framed(x):
+        return x[:, :400] @ np.ones((400, 2), np.float32)
+
+    assert verdict(interface(x=(None, None)), framed, exactly(framed)).verdict.status == "passed"

@@ -77,6 +77,11 @@ def likely_fix(judgement: Judgement, interface: Interface, *, miscalibrated: boo
         return f"try a {'smaller ' * quantized}`quantization` mode, or `auto`, or raise the limit"
     if failure.kind == "max_arena":
         return "try int8 with `io: int8`, smaller inputs or narrower early layers, or raise the limit"
+    shapes = (port.shape or () for signature in interface.signatures for port in signature.inputs)
+    has_made_up_sizes = set(judgement.samples) <= {"random"} and any(None in shape[1:] for shape in shapes)
+    if has_made_up_sizes and not quantized and failure.kind in ("mismatch", "rounding"):
+        pin = "if the model takes only certain sizes, give them under `source.inputs`"
+        return f"{pin}; or else {_FIND_THE_CHANGE}"
     if failure.kind == "mismatch":
         return _FIND_THE_CHANGE
     if failure.kind == "probe":

@@ -18,6 +18,8 @@ from modelbuild_formats import Call, InputLandmarks, Landmarks, Signature, Tenso
 _FLOAT_RANGES = ((-1.0, 1.0), (0.0, 1.0), (-3.0, 3.0), (0.0, 1.0))
 _INTEGER_RANGES = ((0, 1), (0, 9), (1, 3), (0, 1))
 _UNKNOWN_SIZES = (32, 64, 32, 8)
+#: For a waveform. Speech models reject one that is shorter than their window.
+_SOUND_SIZES = (32, 2080, 32, 8)
 # On scalars alone, anything that works along an axis would go untested.
 _SHAPES_OF_UNKNOWN_RANK = ((), (8,), (2, 8), (1, 8, 8, 3))
 _WORDS = np.array(b"the a of and to in is it cat dog red green one two 0 1 42 Hello".split())
@@ -41,8 +43,9 @@ def random_batches(
     for turn in range(count or _enough_calls(signatures)):
         for position, signature in enumerate(signatures):
             marks = by_signature.get(signature.name) or Landmarks(signature.name)
+            shapes = _shapes(signature, turn)
             inputs = {
-                tensor.name: draw(tensor, _shape(tensor, turn), generator, marks.of(tensor.name), span, turn)
+                tensor.name: draw(tensor, shapes[tensor.name], generator, marks.of(tensor.name), span, turn)
                 for tensor in signature.inputs
             }
             reset = position == 0 and turn % _CALLS_BETWEEN_RESETS == 0
@@ -50,15 +53,21 @@ def random_batches(
 
 
 def _enough_calls(signatures: Sequence[Signature]) -> int:
-    values = sum(math.prod(_shape(tensor, 0)) for signature in signatures for tensor in signature.inputs)
+    values = sum(math.prod(shape) for signature in signatures for shape in _shapes(signature, 0).values())
     return next(calls for most, calls in _CALLS.items() if values <= most)
 
 
-def _shape(tensor: Tensor, turn: int) -> tuple[int, ...]:
+def _shapes(signature: Signature, turn: int) -> dict[str, tuple[int, ...]]:
+    rests = [(tensor.dtype, (tensor.shape or ())[1:]) for tensor in signature.inputs]
+    is_sound = any("float" in dtype and rest in ((None,), (1, None)) for dtype, rest in rests)
+    sizes = _SOUND_SIZES if is_sound and all(rest.count(None) < 2 for _, rest in rests) else _UNKNOWN_SIZES
+    return {tensor.name: _shape(tensor, sizes[turn % len(sizes)], turn) for tensor in signature.inputs}
+
+
+def _shape(tensor: Tensor, unknown: int, turn: int) -> tuple[int, ...]:
     if tensor.shape is None:  # A flag or a count is a scalar, whatever its placeholder says.
         is_float = numpy_type(tensor).kind == "f"
         return _SHAPES_OF_UNKNOWN_RANK[turn % len(_SHAPES_OF_UNKNOWN_RANK)] if is_float else ()
-    unknown = _UNKNOWN_SIZES[turn % len(_UNKNOWN_SIZES)]
     return tuple((unknown if axis else 1) if size is None else size for axis, size in enumerate(tensor.shape))
 
 

@@ -78,6 +78,8 @@ class Difference:
         #: Whether the output's type is a float, and whether the source's values were all whole numbers.
         self.is_float = False
         self.is_whole = True
+        #: Whether they were all multiples of a rounding step of 1/4, as what cancels near 1/2 is.
+        self.is_coarse = True
         self.compared = 0
         self.unequal = 0
         self.skipped = 0
@@ -109,6 +111,9 @@ class Difference:
             np.flatnonzero((judged & ~comparable & (source != artifact)).any(axis=0)).tolist()
         )
         self.is_whole = self.is_whole and bool((source == np.rint(source)).all())
+        if self.is_coarse:
+            steps = source * (4 / self.precision.epsilon)
+            self.is_coarse = bool((steps == np.rint(steps)).all())
         self.signal.add(np.where(comparable, source, 0), np.where(comparable, artifact, 0))
 
         error = np.abs(source - artifact).max(axis=0, where=comparable, initial=0)

@@ -27,10 +27,10 @@ def in_source_order(expected: Arrays, actual: Arrays, ordered: Collection[str]) 
     """
     lists = defaultdict(list)
     for name in ordered:
-        if name in expected and name in actual and (shape := expected[name].shape) == actual[name].shape:
-            if math.prod(shape) > 1 and {expected[name].dtype.kind, actual[name].dtype.kind} <= set("fiub"):
-                # The items are on the first axis, or on the second if a shorter batch comes first.
-                lists[shape[: 1 + int(np.argmax(shape[:2]))]].append(name)
+        pair = [side[name] for side in (expected, actual) if name in side and side[name].dtype.kind in "fiub"]
+        if len(pair) == 2 and (shape := pair[0].shape) == pair[1].shape and math.prod(shape) > 1:
+            # The items are on the first axis, or on the second if a shorter batch comes first.
+            lists[shape[: 1 + int(np.argmax(shape[:2]))]].append(name)
     arranged = dict(actual)
     for leading, names in lists.items():
         source, artifact = (_items([side[name] for name in names], leading) for side in (expected, actual))

@@ -55,6 +55,9 @@ def tolerance(difference: Difference, channels: Channels) -> Floats:
         floor = precision.floor * min(largest, 1.0) + min(2 * precision.epsilon * largest, _LARGEST_RESIDUE)
     else:
         floor = precision.floor * (largest or 1.0)
+    if difference.is_coarse and not precision.is_narrow:
+        # The source has no finer steps, however small its values: onnxruntime's sigmoid is 1/2 + a fraction.
+        floor = max(floor, 2 * precision.epsilon)
     return np.asarray(precision.relative * channels.magnitude + sensitivity + floor)
 
 
