@@ -148,6 +148,15 @@ def test_a_function_may_wrap_the_hubs_model(bert, tmp_path):
     np.testing.assert_array_equal(source.answers(input=IDS)["output_0"], table[IDS])
 
 
+def test_a_weight_that_no_call_reads_may_be_missing(bert):
+    model, folder = bert
+    kept = {name: tensor for name, tensor in model.bert.state_dict().items() if "pooler" not in name}
+    model.bert.save_pretrained(folder, state_dict=kept)
+    assert "random values for `pooler.dense.bias`" in refusal(folder, inputs={"input_ids": (1, 4)})
+    source = Source.of(folder, {"input_ids": (1, 4)}, outputs=("last_hidden_state",))
+    assert list(ports(source.interface().signature().outputs)) == ["last_hidden_state"]
+
+
 def test_a_head_with_no_weights_is_refused(bert):
     model, folder = bert
     model.bert.save_pretrained(folder)

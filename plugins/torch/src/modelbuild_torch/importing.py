@@ -8,7 +8,7 @@ import torch
 from torch.export import Dim, ExportedProgram
 
 from modelbuild import BuildError, Context
-from modelbuild_formats import shape_text
+from modelbuild_formats import listed, shape_text
 from modelbuild_torch import program
 from modelbuild_torch.archive.copying import copy_vetted
 from modelbuild_torch.archive.signatures import PortNames
@@ -60,7 +60,25 @@ def _trace(model: Model) -> tuple[ExportedProgram, PortNames]:
         message = f"PyTorch cannot trace the model on {shapes}: {described(error)}"
         raise BuildError(message, hint=_hint(error), code="trace_failed", key="source") from error
     exported.example_inputs = None
+    if model.absent:
+        _refuse_absent_weights(model, exported)
     return exported, PortNames([each.name for each in model.inputs], model.output_names())
+
+
+def _refuse_absent_weights(model: Model, exported: ExportedProgram) -> None:
+    """Many folders rightly lack what only training reads, as wav2vec 2.0's lack `masked_spec_embed`."""
+    exported.graph.eliminate_dead_code()
+    signature = exported.graph_signature
+    paths = {**signature.inputs_to_parameters, **signature.inputs_to_buffers}
+    used = (paths.get(node.name) for node in exported.graph.find_nodes(op="placeholder") if node.users)
+    places = {exported.state_dict[path].data_ptr() for path in used if path in exported.state_dict}
+    if missing := sorted(name for name, tensor in model.absent.items() if tensor.data_ptr() in places):
+        raise BuildError(
+            f"the folder lacks weights, so the model would have random values for {listed(missing, 4)}",
+            hint="save the whole model with `save_pretrained`",
+            code="unsupported_format",
+            key="source",
+        )
 
 
 def _hint(error: Exception) -> str:

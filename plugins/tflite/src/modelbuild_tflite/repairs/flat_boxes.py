@@ -34,7 +34,7 @@ class FlatBoxes(GraphRepair):
 def _with_specks(op: str, attrs: Any, boxes: Any, *others: Any) -> Any:
     sides = boxes[:, 2:] - boxes[:, :2]
     starts = -2.0 * tf.cast(tf.range(1, tf.shape(boxes)[0] + 1), tf.float32)
-    specks = (tf.expand_dims(starts, 1) + [0.0, 0.0, 1.0, 1.0]) * _SPECK
+    specks = tf.stack([starts, starts, starts + 1, starts + 1], 1) * _SPECK
     boxes = tf.where(tf.equal(sides[:, :1] * sides[:, 1:], 0), specks, boxes)
     arguments = dict(zip(ARGUMENTS, (boxes, *others), strict=False))
     return getattr(tf.raw_ops, op)(**arguments, pad_to_max_output_size=attrs["pad_to_max_output_size"].b)

@@ -52,9 +52,12 @@ def copy_vetted(path: Path, destination: Path, shown_as: Path | str) -> PortName
     except Refused as refusal:
         raise could_run_code(shown_as, str(refusal), _EXPORT_AGAIN) from None
     except UnknownOperators as unknown:
+        hint = "write those steps with PyTorch's own operators, and export the model again"
+        if all(name.startswith("torch.ops.torchvision.") for name in unknown.args):
+            hint = f"install the torchvision that goes with torch {torch.__version__}"
         raise BuildError(
-            f"{shown_as} calls {listed(unknown.args)}, which are not operators on tensors that PyTorch ships",
-            hint="write those steps with PyTorch's own operators, and export the model again",
+            f"{shown_as} has calls that are not operators on tensors in PyTorch: {listed(unknown.args)}",
+            hint=hint,
             code="unsupported_op",
             key="source",
         ) from None

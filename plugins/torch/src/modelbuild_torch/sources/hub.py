@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from modelbuild import BuildError
-from modelbuild_formats import listed, shape_text
+from modelbuild_formats import shape_text
 from modelbuild_tf import InputSpec
 from modelbuild_torch.errors import could_run_code, described
 from modelbuild_torch.hub_folder import read_config, usual_inputs, weight_files
@@ -48,13 +48,18 @@ def from_hub(folder: Path, options: SourceOptions, remark: Callable[[str], None]
             remark(f"the model takes {chosen}; choose other shapes with `source.inputs`")
     # Fused attention makes the reference faster, but differs on masked rows and in some language models.
     is_text = any(name.endswith(("ids", "mask")) for name in specs)
-    module = _pretrained(folder, config, weights, "eager" if is_traced or is_text or options.module else None)
+    attention = "eager" if is_traced or is_text or options.module else None
+    module, missing = _pretrained(folder, config, weights, attention)
+    # Zeros keep the import the same from run to run.
+    absent = {name: tensor.zero_() for name, tensor in module.state_dict().items() if name in missing}
     if options.module:
         module = build_module(options.module, module)
     elif module.config.is_encoder_decoder and _feeds_only_the_encoder(module, specs):
         remark("only the encoder is built; for the decoder too, add `decoder_input_ids` to `source.inputs`")
         module = module.get_encoder()
-    return from_module(module, specs, options.outputs)
+    model = from_module(module, specs, options.outputs)
+    model.absent = absent
+    return model
 
 
 def _feeds_only_the_encoder(module: Any, inputs: Collection[str]) -> bool:
@@ -67,7 +72,10 @@ def _feeds_only_the_encoder(module: Any, inputs: Collection[str]) -> bool:
     )
 
 
-def _pretrained(folder: Path, saved: dict[str, Any], weights: Weights, attention: str | None) -> Any:
+def _pretrained(
+    folder: Path, saved: dict[str, Any], weights: Weights, attention: str | None
+) -> tuple[Any, Collection[str]]:
+    """The model, and the names of the weights that the folder lacks."""
     import transformers
 
     transformers.logging.disable_progress_bar()
@@ -94,13 +102,10 @@ def _pretrained(folder: Path, saved: dict[str, Any], weights: Weights, attention
         raise
     except Exception as error:
         raise _unloadable(folder, described(error)) from error
-    if missing := sorted(report["missing_keys"]):
-        cause = f"{type(module).__name__} would have random values for {listed(missing, 4)}"
-        raise _unloadable(folder, cause, "save the whole model with `save_pretrained`")
     for part in module.modules():
         if isinstance(part, transformers.PreTrainedModel):
             part.config.use_cache = False
-    return module
+    return module, report["missing_keys"]
 
 
 def _model_class(config: Any) -> Any:

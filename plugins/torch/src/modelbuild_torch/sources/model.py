@@ -38,6 +38,8 @@ class Model(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.add_module(WRAPPED, module)
         self.inputs = inputs
+        #: Tensors that the source's files lack, by their names there. Calls must not read them.
+        self.absent: Mapping[str, torch.Tensor] = {}
         found: list[str] = []
 
         def run(tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
