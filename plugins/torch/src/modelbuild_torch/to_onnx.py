@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -74,7 +75,26 @@ def _return_tensors(exported: ExportedProgram) -> list[str]:
     return written
 
 
+def _spare_needless_trace(exported: ExportedProgram) -> None:
+    """The exporter traces the program again to decompose it, which takes most of its time."""
+    decompose = exported.run_decompositions
+
+    def is_final(node: torch.fx.Node, table: Collection[object]) -> bool:
+        is_pure = isinstance(node.target, torch._ops.OpOverload) and not node.target._schema.is_mutable
+        return "val" in node.meta and (node.target is operator.getitem or (is_pure and node.target not in table))
+
+    def if_needed(table: Collection[object]) -> ExportedProgram:
+        calls = (node for node in exported.graph.nodes if node.op == "call_function")
+        if exported.range_constraints or not all(is_final(node, table) for node in calls):
+            return decompose(table)
+        exported.graph.eliminate_dead_code()
+        return exported
+
+    exported.run_decompositions = if_needed
+
+
 def _export(exported: ExportedProgram) -> ir.Model:
+    _spare_needless_trace(exported)
     try:
         converted = torch.onnx.export(exported, optimize=False, verbose=False)
     except MemoryError:
@@ -83,8 +103,8 @@ def _export(exported: ExportedProgram) -> ir.Model:
         causes: list[BaseException] = [error]
         while causes[-1].__cause__:
             causes.append(causes[-1].__cause__)
-        operator = re.search(r"(?:target=torch\.ops\.|op=')(\w+\.\w+)", " ".join(map(str, causes)))
-        what = f"`{operator[1]}`" if operator else "the model"
+        named = re.search(r"(?:target=torch\.ops\.|op=')(\w+\.\w+)", " ".join(map(str, causes)))
+        what = f"`{named[1]}`" if named else "the model"
         raise BuildError(
             f"PyTorch cannot write {what} as ONNX: {described(causes[-1])}",
             hint="write that step with other operators, or move it out of the model",
