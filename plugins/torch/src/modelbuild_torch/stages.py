@@ -39,7 +39,7 @@ class _LoadsSource(SourceOptions):
 
     @property
     def preload(self) -> tuple[str, ...]:
-        return (*_TORCH, "transformers.modeling_utils") if self.format == HUB else _TORCH
+        return (*_TORCH, "modelbuild_torch.preloading.hub") if self.format == HUB else _TORCH
 
     def memory(self, input_bytes: int) -> int:
         return _OVERHEAD_BYTES + 3 * input_bytes
