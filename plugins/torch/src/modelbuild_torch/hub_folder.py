@@ -20,7 +20,11 @@ _WEIGHTS = (
     "pytorch_model.bin.index.json",
 )
 _MOST_JSON_BYTES = 16 * 2**20
-_TOKENS = 128
+_TOKENS, _FRAMES = 128, 200
+#: A second of sound.
+SOUND_LENGTH = 16_000
+#: What speech models call the number of features in a frame.
+_FEATURE_KEYS = ("feature_projection_input_dim", "input_feat_per_channel", "num_mel_bins")
 
 
 def is_hub_folder(folder: Path) -> bool:
@@ -53,24 +57,29 @@ def weight_files(folder: Path) -> list[str]:
 
 def usual_inputs(config: Mapping[str, Any]) -> dict[str, list[int]]:
     """The shapes that a model of this kind takes, or none if its kind is not known."""
+
+    def part(name: str) -> Mapping[str, Any]:
+        found = config.get(f"{name}_config")
+        return found if isinstance(found, dict) else {}
+
     if "num_mel_bins" in config and "max_source_positions" in config:
         return {"input_features": [1, config["num_mel_bins"], 2 * config["max_source_positions"]]}
     if "num_mel_bins" in config and "max_length" in config:
         return {"input_values": [1, config["max_length"], config["num_mel_bins"]]}
-    if "conv_kernel" in config and "conv_stride" in config:
-        return {"input_values": [1, 16_000]}
-    if "vocab_size" in config:
-        shape = [
-            1,
-            min(_TOKENS, config.get("max_position_embeddings") or config.get("n_positions") or _TOKENS),
-        ]
-        names = ["input_ids", "attention_mask", *["token_type_ids"] * (config.get("type_vocab_size", 0) > 1)]
-        return dict.fromkeys(names, shape)
+    if features := next(filter(None, map({**config, **part("encoder")}.get, _FEATURE_KEYS)), None):
+        return {"input_features": [1, _FRAMES, features]}
+    if ("conv_kernel" in config and "conv_stride" in config) or config.get("model_type") == "moonshine":
+        return {"input_values": [1, SOUND_LENGTH]}
     if "num_channels" in config:
-        size = config.get("image_size", 224)
-        return {
-            "pixel_values": [1, config["num_channels"], *(size if isinstance(size, list) else [size] * 2)]
-        }
+        size, frames = config.get("image_size", 224), [config["num_frames"]] if "num_frames" in config else []
+        image = [config["num_channels"], *(size if isinstance(size, list) else [size] * 2)]
+        return {"pixel_values": [1, *frames, *image]}
+    if "vocab_size" in config:
+        length = min(_TOKENS, config.get("max_position_embeddings") or config.get("n_positions") or _TOKENS)
+        names = ["input_ids", "attention_mask", *["token_type_ids"] * (config.get("type_vocab_size", 0) > 1)]
+        return {name: [1, length] for name in names}
+    if part("text") and part("vision"):
+        return usual_inputs(part("text")) | usual_inputs(part("vision"))
     if size := config.get("pretrained_cfg", {}).get("input_size"):
         return {"pixel_values": [1, *size]}
     return {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -13,6 +14,7 @@ from modelbuild_torch import program
 from modelbuild_torch.archive.copying import copy_vetted
 from modelbuild_torch.archive.signatures import PortNames
 from modelbuild_torch.errors import described
+from modelbuild_torch.hub_folder import SOUND_LENGTH
 from modelbuild_torch.options import PT2, SourceOptions
 from modelbuild_torch.sources.loading import load_archive, load_model
 from modelbuild_torch.sources.model import Model
@@ -40,16 +42,14 @@ def import_source(options: SourceOptions, context: Context) -> None:
 
 
 def _trace(model: Model) -> tuple[ExportedProgram, PortNames]:
-    # Each has storage of its own, or else PyTorch would take equal ones for one input.
-    examples = tuple(torch.ones(each.example, dtype=each.dtype) for each in model.inputs)
-    unknown = tuple(
-        {axis: Dim.DYNAMIC for axis, size in enumerate(each.shape) if size is None} for each in model.inputs
-    )
     try:
-        with torch.no_grad():
-            exported = torch.export.export(
-                model, examples, dynamic_shapes=(unknown,) if any(unknown) else None
-            )
+        try:
+            exported = _export(model, [each.example for each in model.inputs])
+        except RuntimeError:
+            # A speech model rejects a waveform that is shorter than its window.
+            if not any(each.is_waveform for each in model.inputs):
+                raise
+            exported = _export(model, [each.example_of_length(SOUND_LENGTH) for each in model.inputs])
     except (BuildError, MemoryError):
         raise
     except Exception as error:
@@ -63,6 +63,17 @@ def _trace(model: Model) -> tuple[ExportedProgram, PortNames]:
     if model.absent:
         _refuse_absent_weights(model, exported)
     return exported, PortNames([each.name for each in model.inputs], model.output_names())
+
+
+def _export(model: Model, shapes: Sequence[tuple[int, ...]]) -> ExportedProgram:
+    # Each has storage of its own, or else PyTorch would take equal ones for one input.
+    pairs = zip(shapes, model.inputs, strict=True)
+    examples = tuple(torch.ones(shape, dtype=each.dtype) for shape, each in pairs)
+    unknown = tuple(
+        {axis: Dim.DYNAMIC for axis, size in enumerate(each.shape) if size is None} for each in model.inputs
+    )
+    with torch.no_grad():
+        return torch.export.export(model, examples, dynamic_shapes=(unknown,) if any(unknown) else None)
 
 
 def _refuse_absent_weights(model: Model, exported: ExportedProgram) -> None:

@@ -12,6 +12,7 @@ import onnx_ir as ir
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, TensorArgument
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 from torch.utils import _pytree
 
 from modelbuild import BuildError, Context
@@ -77,15 +78,16 @@ def _return_tensors(exported: ExportedProgram) -> list[str]:
 
 def _spare_needless_trace(exported: ExportedProgram) -> None:
     """The exporter traces the program again to decompose it, which takes most of its time."""
-    decompose = exported.run_decompositions
+    decompose, registry = exported.run_decompositions, ONNXRegistry.from_torchlib()
 
-    def is_final(node: torch.fx.Node, table: Collection[object]) -> bool:
+    def is_final(node: torch.fx.Node) -> bool:
         is_pure = isinstance(node.target, torch._ops.OpOverload) and not node.target._schema.is_mutable
-        return "val" in node.meta and (node.target is operator.getitem or (is_pure and node.target not in table))
+        is_known = node.target is operator.getitem or (is_pure and registry.is_registered(node.target))
+        return bool(is_known) and "val" in node.meta
 
-    def if_needed(table: Collection[object]) -> ExportedProgram:
+    def if_needed(table: object) -> ExportedProgram:
         calls = (node for node in exported.graph.nodes if node.op == "call_function")
-        if exported.range_constraints or not all(is_final(node, table) for node in calls):
+        if exported.range_constraints or not all(map(is_final, calls)):
             return decompose(table)
         exported.graph.eliminate_dead_code()
         return exported

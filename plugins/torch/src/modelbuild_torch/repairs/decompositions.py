@@ -213,6 +213,12 @@ def _isin(elements: Tensor, tested: Tensor, *, assume_unique: bool = False, inve
     return ~found if invert else found
 
 
+@_decomposes(aten._is_all_true.default)
+def _is_all_true(x: Tensor) -> Tensor:
+    """It feeds the assertions that transformers makes."""
+    return x.all()
+
+
 @_decomposes(aten.take.default)
 def _take(x: Tensor, index: Tensor) -> Tensor:
     return x.reshape(-1).index_select(0, index.reshape(-1)).reshape(index.shape)

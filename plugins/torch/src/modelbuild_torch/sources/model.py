@@ -25,6 +25,13 @@ class Input:
     #: The shape to trace with.
     example: tuple[int, ...]
 
+    @property
+    def is_waveform(self) -> bool:
+        return self.dtype.is_floating_point and self.shape[-1:] == (None,) and set(self.shape[1:-1]) <= {1}
+
+    def example_of_length(self, length: int) -> tuple[int, ...]:
+        return (*self.example[:-1], length) if self.shape[-1:] == (None,) else self.example
+
 
 class Model(torch.nn.Module):  # type: ignore[misc]
     def __init__(
