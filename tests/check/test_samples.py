@@ -1,4 +1,5 @@
 import io
+import json
 import pickle
 import tracemalloc
 
@@ -296,3 +297,11 @@ def test_tuning_and_verdict_never_share_a_sample(calibration, tuning, final, tmp
     tuned, judged = (list(read_batches(tmp_path / name)) for name in ("tuning", "verdict"))
     assert set(joined(tuned)[:, 0]).isdisjoint(joined(judged)[:, 0])
     assert {batch.extras["labels"].item() for batch in tuned} == {0, 1}
+
+
+def test_an_artifact_is_spared_only_the_nudges_of_ordinary_calls(tmp_path):
+    write_check_samples(None, None, MODEL, tmp_path)
+    spared = json.loads((tmp_path / "reference_only.json").read_text())["calls"]
+    batches = list(read_batches(tmp_path))
+    assert {(batches[index].origin, batches[index].about) for index in spared} == {("nudge", None)}
+    assert len(spared) == sum(batch.origin == "random" for batch in batches)

@@ -9,6 +9,7 @@ import transformers
 from safetensors.torch import save_file, save_model
 
 from modelbuild import File
+from modelbuild_torch.hub_folder import usual_inputs
 from modelbuild_torch.stages import Import
 from pytorch.sources import Source, module_file, ports, refusal
 
@@ -178,3 +179,24 @@ def test_without_inputs_the_usual_ones_serve_and_a_decoder_is_left_out(tmp_path)
     assert ports(signature.inputs) == {"input_features": (1, 4, 6)}
     assert ports(signature.outputs) == {"last_hidden_state": (1, 3, 4)}
     assert "only the encoder" in source.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "shapes"),
+    [
+        ("beit", {"pixel_values": [1, 3, 224, 224]}),
+        ("videomae", {"pixel_values": [1, 16, 3, 224, 224]}),
+        ("clip", {"input_ids": [1, 77], "attention_mask": [1, 77], "pixel_values": [1, 3, 224, 224]}),
+        ("moonshine", {"input_values": [1, 16_000]}),
+        ("wav2vec2-bert", {"input_features": [1, 200, 160]}),
+        ("parakeet_ctc", {"input_features": [1, 200, 80]}),
+    ],
+)
+def test_the_usual_inputs_suit_the_kind_of_model(kind, shapes):
+    assert usual_inputs(transformers.CONFIG_MAPPING[kind]().to_dict()) == shapes
+
+
+def test_a_waveform_of_unknown_length_is_traced_at_one_that_fills_the_window(tmp_path):
+    file = module_file(tmp_path, "def build(): return nn.Conv1d(1, 2, 400, 160)")
+    signature = Source.of(file.path, {"input": (1, 1, None)}, module=file).interface().signature()
+    assert ports(signature.outputs) == {"output_0": (1, 2, None)}
