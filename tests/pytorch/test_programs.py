@@ -162,6 +162,15 @@ def test_operators_that_the_exporter_lacks_or_gets_wrong_are_written_with_others
         np.testing.assert_allclose(actual, wanted.detach(), atol=1e-5, strict=True)
 
 
+def test_the_check_is_told_the_shape_that_was_traced(tmp_path):
+    pool, x = nn.AdaptiveAvgPool2d((2, 1)), torch.arange(303.0).reshape(1, 1, 101, 3)
+    path = exported(tmp_path / "model.pt2", pool, x, dynamic_shapes=[{2: Dim.DYNAMIC(min=100)}])
+    session, interface = Source.of(path).as_onnx()
+    assert interface.landmarks_of("serving_default").of("input").example == (1, 1, 101, 3)
+    longer = torch.cat([x, x], 2)
+    np.testing.assert_allclose(session.run(None, {"input": longer.numpy()})[0], pool(longer))
+
+
 def test_training_mode_gets_a_warning(tmp_path):
     source = Source.of(exported(tmp_path / "model.pt2", nn.Dropout(), X))
     source.imported()

@@ -35,6 +35,8 @@ class InputLandmarks:
     ascending: bool = False
     #: Whether its values set a size or end a loop, so that an extreme one may exhaust memory or time.
     steers: bool = False
+    #: A shape that the model is known to take, if some of its dimensions are unknown.
+    example: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import onnx_ir as ir
 import tensorflow as tf
 
 from modelbuild import BuildError
-from modelbuild_formats import Interface, Repairs, Tensor, listed
+from modelbuild_formats import InputLandmarks, Interface, Repairs, Tensor, listed
 from modelbuild_onnx_source import folder, ports
 from modelbuild_onnx_source.layout import Layout, port_order
 from modelbuild_onnx_source.repairs import MixedFloat16, NarrowedFloat64, StaticBatch, UnrolledRnn
@@ -54,7 +54,18 @@ def convert(
     precision = "float32" if is_narrowed and interface.precision == "float64" else interface.precision
     made = (*interface.repairs, *frozen.interface.repairs)
     facts = replace(frozen.interface, precision=precision, quantization=interface.quantization, repairs=made)
-    return replace(frozen, interface=facts)
+    return replace(frozen, interface=_with_examples(facts, interface, layout))
+
+
+def _with_examples(interface: Interface, source: Interface, layout: Layout) -> Interface:
+    """The graph does not show which shapes it was traced with."""
+
+    def completed(marks: InputLandmarks) -> InputLandmarks:
+        shape = source.landmarks_of("serving_default").of(marks.name).example
+        return replace(marks, example=tuple(shape[axis] for axis in port_order(len(shape), layout)))
+
+    landmarks = (replace(each, inputs=tuple(map(completed, each.inputs))) for each in interface.landmarks)
+    return replace(interface, landmarks=tuple(landmarks))
 
 
 def _require_tensors(inputs: tuple[Tensor, ...], outputs: tuple[Tensor, ...]) -> None:

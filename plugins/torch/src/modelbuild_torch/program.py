@@ -11,7 +11,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind, TensorArgument
 
 from modelbuild import BuildError
-from modelbuild_formats import Interface, Signature, Tensor
+from modelbuild_formats import InputLandmarks, Interface, Landmarks, Signature, Tensor
 from modelbuild_torch.archive.signatures import PortNames
 from modelbuild_torch.errors import described
 
@@ -46,7 +46,17 @@ def describe(program: ExportedProgram, names: PortNames) -> Interface:
     state = tuple(_tensor(users_name(name), buffers[name]) for name in written)
     types = {dtype_name(tensor.dtype) for tensor in program.parameters()} | {each.dtype for each in inputs}
     precision = next((name for name in ("bfloat16", "float16") if name in types), "float32")
-    return Interface((Signature("serving_default", inputs, outputs),), state, precision)
+    examples = tuple(
+        InputLandmarks(port.name, example=tuple(map(traced_size, value.shape)))
+        for port, value in zip(inputs, input_values(program), strict=True)
+        if None in (port.shape or ())
+    )
+    landmarks = (Landmarks("serving_default", examples),) if examples else ()
+    return Interface((Signature("serving_default", inputs, outputs),), state, precision, landmarks=landmarks)
+
+
+def traced_size(size: Any) -> int:
+    return size if isinstance(size, int) else int(size.node.hint or 2)
 
 
 def input_values(program: ExportedProgram) -> list[torch.Tensor]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import operator
 import re
 from collections import Counter
@@ -27,7 +28,8 @@ from modelbuild_torch.repairs.nearest_resize import NearestResize
 
 def convert(context: Context) -> None:
     exported = program.load(context.input / program.FILE, "the model")
-    signature = Interface.read(context.input).signature()
+    interface = Interface.read(context.input)
+    signature = interface.signature()
     repairs = Repairs(context)
     for repair in (MissingOperator(), MaskedRows(), NearestResize()):
         repairs.apply(repair, exported)
@@ -50,6 +52,7 @@ def convert(context: Context) -> None:
         value.name = name
     _set_outputs(graph, results)
     save(model, context.output, state=list(state), repairs=repairs.made, output_names=outputs)
+    dataclasses.replace(Interface.read(context.output), landmarks=interface.landmarks).write(context.output)
 
 
 def _return_tensors(exported: ExportedProgram) -> list[str]:

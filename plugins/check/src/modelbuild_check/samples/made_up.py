@@ -43,7 +43,7 @@ def random_batches(
     for turn in range(count or _enough_calls(signatures)):
         for position, signature in enumerate(signatures):
             marks = by_signature.get(signature.name) or Landmarks(signature.name)
-            shapes = _shapes(signature, turn)
+            shapes = _shapes(signature, turn) | (_examples(signature, marks) if turn % 4 == 1 else {})
             inputs = {
                 tensor.name: draw(tensor, shapes[tensor.name], generator, marks.of(tensor.name), span, turn)
                 for tensor in signature.inputs
@@ -62,6 +62,18 @@ def _shapes(signature: Signature, turn: int) -> dict[str, tuple[int, ...]]:
     is_sound = any("float" in dtype and rest in ((None,), (1, None)) for dtype, rest in rests)
     sizes = _SOUND_SIZES if is_sound and all(rest.count(None) < 2 for _, rest in rests) else _UNKNOWN_SIZES
     return {tensor.name: _shape(tensor, sizes[turn % len(sizes)], turn) for tensor in signature.inputs}
+
+
+def _examples(signature: Signature, marks: Landmarks) -> dict[str, tuple[int, ...]]:
+    """The sizes that the model was exported with, which may be the only ones here that it takes."""
+    return {
+        tensor.name: tuple(
+            (size if axis else 1) if known is None else known
+            for axis, (known, size) in enumerate(zip(tensor.shape or (), example, strict=True))
+        )
+        for tensor in signature.inputs
+        if (example := marks.of(tensor.name).example)
+    }
 
 
 def _shape(tensor: Tensor, unknown: int, turn: int) -> tuple[int, ...]:

@@ -51,7 +51,9 @@ def _convolved(x: Value, weights: Value, bias: Value | None, axes: list[Window],
     if len(axes) == 1:
         row = Window(1, 1, axes[0].stride)
         return as_signal(_convolved(as_image(x), as_image(weights), bias, [row, *axes], group))
-    x.learn([None, weights.shape[1] * group, *[None] * len(axes)])
+    if not isinstance(x.shape[1], int):  # A reshape is the only way to tell a converter.
+        shape, order = [x.shape[0], weights.shape[1] * group, *x.shape[2:]], channels_last(x.rank)
+        x = Value(tf.reshape(x.tensor(order), sizes.vector([shape[axis] for axis in order])), order, shape)
     if x.shape[1] != weights.shape[1] * group:
         raise Misfit(f"has weights for {weights.shape[1] * group} channels, but the input {list(x.shape)}")
     padding = "SAME" if all(window.is_same for window in axes) else "VALID"

@@ -30,7 +30,9 @@ def concat(*parts: Value, axis: int) -> Value:
         joined = concat(*merged, axis=1)
         return joined.reshaped([*before, joined.shape[1], *after])
     order = common_order(parts)
-    return Value(tf.concat([part.tensor(order) for part in parts], order.index(parts[0].axis(axis))), order)
+    whole = Value(tf.concat([part.tensor(order) for part in parts], order.index(parts[0].axis(axis))), order)
+    whole.parts = parts if whole.is_tensor and whole.rank == 1 else ()
+    return whole
 
 
 def sliced(x: Value, slices: Mapping[int, slice]) -> Value:

@@ -54,6 +54,8 @@ class Value:
         self.shape = tuple(self._stored_dim(place) for place in _inverse(order))
         #: The value that this is only a reshaped form of.
         self.origin: Value | None = None
+        #: The vectors that this one joins. Some may be known, though the whole is not.
+        self.parts: Sequence[Value] = ()
         self._tensors: dict[tuple[tf.Graph, Order], tf.Tensor] = {}
         if shape is not None:
             self.learn(shape)
@@ -123,6 +125,8 @@ class Value:
 
     def dims(self) -> list[Dim]:
         """The elements of a shape or of a list of indices, held to the range of int32."""
+        if self.parts:
+            return [dim for part in self.parts for dim in part.dims()]
         if not self.is_tensor:
             items = self.data.ravel().tolist()
             return [

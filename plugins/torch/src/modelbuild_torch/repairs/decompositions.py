@@ -140,6 +140,14 @@ def _adaptive_max_pool(x: Tensor, output_size: Sequence[int]) -> tuple[Tensor]:
     return (_adaptive(torch.amax, x, output_size),)
 
 
+@_decomposes(aten.adaptive_avg_pool2d.default, aten._adaptive_avg_pool2d.default)
+def _adaptive_avg_pool2d(x: Tensor, output_size: Sequence[int]) -> Tensor:
+    """For an image of unknown size, the exporter selects in six dimensions, which TFLite cannot."""
+    _only_if(not all(isinstance(size, int) for size in x.shape[-2:]))
+    _only_if(not all(statically_known_true(count == 1) for count in output_size))
+    return _adaptive(torch.mean, x, output_size)
+
+
 @_decomposes(aten.adaptive_avg_pool3d.default, aten._adaptive_avg_pool3d.default)
 def _adaptive_avg_pool3d(x: Tensor, output_size: Sequence[int]) -> Tensor:
     return _adaptive(torch.mean, x, output_size)

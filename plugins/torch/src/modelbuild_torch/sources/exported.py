@@ -14,7 +14,7 @@ from modelbuild_formats import shape_text
 from modelbuild_tf import InputSpec
 from modelbuild_torch.archive.signatures import PortNames
 from modelbuild_torch.options import SourceOptions
-from modelbuild_torch.program import dtype_name, input_values
+from modelbuild_torch.program import dtype_name, input_values, traced_size
 from modelbuild_torch.sources.model import Input, Model, bad_input, constant, dtype_of
 
 
@@ -62,7 +62,7 @@ def _inputs(values: Mapping[str, torch.Tensor], specs: Mapping[str, InputSpec]) 
                 raise bad_input(name, cause, "the model was exported with those two equal")
     for name, value in values.items():
         shape = tuple(size if isinstance(size, int) else chosen.get(str(size)) for size in value.shape)
-        example = tuple(size or _traced_size(own) for size, own in zip(shape, value.shape, strict=True))
+        example = tuple(size or traced_size(own) for size, own in zip(shape, value.shape, strict=True))
         yield Input(name, value.dtype, shape, example)
 
 
@@ -76,7 +76,3 @@ def _check_spec(name: str, spec: InputSpec, value: torch.Tensor) -> None:
         and all(size in (None, other) for size, other in zip(own, wanted, strict=True))
     ):
         raise bad_input(name, f"has the shape {shape_text(own)}, not {shape_text(wanted)}", again)
-
-
-def _traced_size(size: Any) -> int:
-    return size if isinstance(size, int) else int(size.node.hint)
