@@ -54,13 +54,14 @@ def layer_losses(reference: Model, quantized: Model, calls: Sequence[Call]) -> d
     """By layer key: the relative errors from rounding its weights and its activations, in quadrature."""
     model = runnable_part(reference)
     roundings = list(_roundings(model, quantized))
-    activations = []
+    activations, entries = [], {each.subgraphIndex for each in model.signatureDefs}
     for rounding in roundings:
-        weights = flatbuffer.constant(model, model.subgraphs[rounding.subgraph].tensors[rounding.index])
-        if weights is None:
-            activations.append(rounding)
-        else:
+        subgraph = model.subgraphs[rounding.subgraph]
+        if (weights := flatbuffer.constant(model, subgraph.tensors[rounding.index])) is not None:
             rounding.add(weights)
+        # A branch's arguments point into its caller's memory, which may be freed by the end of the call.
+        elif rounding.subgraph in entries or rounding.index not in flatbuffer.indices(subgraph.inputs):
+            activations.append(rounding)
 
     interpreter = native.preserving_interpreter(flatbuffer.to_bytes(model))
     # The tensors of a branch that was not taken, or of another signature, hold stale or no values.
