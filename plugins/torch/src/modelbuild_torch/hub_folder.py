@@ -70,7 +70,7 @@ def usual_inputs(config: Mapping[str, Any]) -> dict[str, list[int]]:
         return {"input_features": [1, _FRAMES, features]}
     if ("conv_kernel" in config and "conv_stride" in config) or config.get("model_type") == "moonshine":
         return {"input_values": [1, SOUND_LENGTH]}
-    if "num_channels" in config:
+    if "num_channels" in config and not {"vocab_size", "max_position_embeddings"} <= config.keys():
         size, frames = config.get("image_size", 224), [config["num_frames"]] if "num_frames" in config else []
         image = [config["num_channels"], *(size if isinstance(size, list) else [size] * 2)]
         return {"pixel_values": [1, *frames, *image]}

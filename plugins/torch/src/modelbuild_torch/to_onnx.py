@@ -13,6 +13,7 @@ import onnx_ir as ir
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind, TensorArgument
+from torch.onnx._constants import ONNX_DEFAULT_OPSET
 from torch.onnx._internal.exporter._registration import ONNXRegistry
 from torch.utils import _pytree
 
@@ -81,7 +82,9 @@ def _return_tensors(exported: ExportedProgram) -> list[str]:
 
 def _spare_needless_trace(exported: ExportedProgram) -> None:
     """The exporter traces the program again to decompose it, which takes most of its time."""
-    decompose, registry = exported.run_decompositions, ONNXRegistry.from_torchlib()
+    decompose = exported.run_decompositions
+    # Asked for as the exporter does, so that the worker's cached one serves.
+    registry = ONNXRegistry.from_torchlib(opset_version=ONNX_DEFAULT_OPSET)
 
     def is_final(node: torch.fx.Node) -> bool:
         is_pure = isinstance(node.target, torch._ops.OpOverload) and not node.target._schema.is_mutable
