@@ -56,7 +56,7 @@ def copy_vetted(path: Path, destination: Path, shown_as: Path | str) -> PortName
         if all(name.startswith("torch.ops.torchvision.") for name in unknown.args):
             hint = f"install the torchvision that goes with torch {torch.__version__}"
         raise BuildError(
-            f"{shown_as} has calls that are not operators on tensors in PyTorch: {listed(unknown.args)}",
+            f"{shown_as} calls {listed(unknown.args)}, which are not operators on tensors that PyTorch ships",
             hint=hint,
             code="unsupported_op",
             key="source",
