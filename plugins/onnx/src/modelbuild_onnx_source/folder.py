@@ -13,7 +13,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from modelbuild_formats import Interface, Signature, Tensor
+from modelbuild_formats import Interface, Landmarks, Signature, Tensor
 from modelbuild_onnx_source import files, ports
 
 MODEL = "model.onnx"
@@ -34,6 +34,7 @@ def save(
     state: Sequence[str] = (),
     repairs: Sequence[str] = (),
     output_names: Sequence[str] = (),
+    landmarks: Sequence[Landmarks] = (),
 ) -> None:
     """Write an `onnx.model`. `state` names the initializers that calls write.
 
@@ -46,7 +47,7 @@ def save(
         size_threshold_bytes=_LEAST_EXTERNAL_BYTES,
         convert_attributes=True,
     )
-    _describe(model, state, repairs, output_names).write(folder)
+    replace(_describe(model, state, repairs, output_names), landmarks=tuple(landmarks)).write(folder)
 
 
 def load(folder: Path) -> tuple[ir.Model, Interface]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import dataclasses
 import operator
 import re
 from collections import Counter
@@ -52,8 +51,14 @@ def convert(context: Context) -> None:
     for name, value in (*zip(inputs, graph.inputs, strict=True), *state.items()):
         value.name = name
     _set_outputs(graph, results)
-    save(model, context.output, state=list(state), repairs=repairs.made, output_names=outputs)
-    dataclasses.replace(Interface.read(context.output), landmarks=interface.landmarks).write(context.output)
+    save(
+        model,
+        context.output,
+        state=list(state),
+        repairs=repairs.made,
+        output_names=outputs,
+        landmarks=interface.landmarks,
+    )
 
 
 def _return_tensors(exported: ExportedProgram) -> list[str]:

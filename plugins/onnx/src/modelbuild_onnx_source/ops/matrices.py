@@ -22,9 +22,8 @@ _MOST_AXES = 5
 
 @op("MatMul")
 def matmul(a: Value, b: Value) -> Value:
-    if (
-        a.rank == 1 and b.rank > 1 and not b.is_constant
-    ):  # TFLite's converter would drop a reshape of `a`, and then fail.
+    if a.rank == 1 and b.rank > 1 and not b.is_constant:
+        # TFLite's converter would drop a reshape of `a`, and then fail.
         return matmul(_swapped(b), a)
     if a.rank == 1:
         return matmul(a.with_rank(2), b).reshaped([*b.shape[:-2], *b.shape[1:][-1:]])

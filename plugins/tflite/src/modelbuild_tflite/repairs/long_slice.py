@@ -16,8 +16,7 @@ from modelbuild_tf.toolkit import NotApplicable, Program, splice_all, static
 from modelbuild_tflite import flatbuffer
 from modelbuild_tflite.conversion.session import Conversion
 from modelbuild_tflite.repairs.graph_repair import GraphRepair
-
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+from modelbuild_tflite.repairs.missing_builtin.variables import SLICE_MASKS
 
 
 class LongSlice(GraphRepair):
@@ -29,7 +28,7 @@ class LongSlice(GraphRepair):
         for subgraph, op in flatbuffer.operators(conversion.model):
             if flatbuffer.op_name(conversion.model, op) == "SLICE":
                 operand = subgraph.tensors[op.inputs[0]]
-                if not operand.hasRank or -1 in flatbuffer.indices(operand.shapeSignature):
+                if not operand.hasRank or -1 in flatbuffer.shape_of(operand):
                     suspects.append(flatbuffer.node_name(subgraph.tensors[op.outputs[0]]))
         return suspects
 
@@ -40,7 +39,7 @@ class LongSlice(GraphRepair):
 def _open_ended(attrs: Any, x: tf.Tensor, begin: Any, end: Any, strides: Any) -> tf.Tensor:
     """The converter leaves a slice alone if one of its ends is not given."""
     starts, stops = static(begin), static(end)
-    is_plain = not any(attrs[mask].i for mask in _MASKS) and set(static(strides)) == {1}
+    is_plain = not any(attrs[mask].i for mask in SLICE_MASKS) and set(static(strides)) == {1}
     if not is_plain or min(*starts, *stops) < 0 or x.shape[: len(stops)].is_fully_defined():
         raise NotApplicable
     x = x[tuple(slice(stop) for stop in stops)]

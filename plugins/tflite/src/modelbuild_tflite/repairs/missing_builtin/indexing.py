@@ -30,9 +30,11 @@ def _strided_slice(attrs: Any, x: tf.Tensor, begin: Any, end: Any, strides: Any)
 
     ellipsis = marked("ellipsis")
     new_axes = marked("new_axis") - ellipsis
-    if x.shape.rank is None or not (ellipsis | new_axes or x.shape.rank > _MOST_SLICED_AXES):
+    if x.shape.rank is None:
         raise NotApplicable
     if not ellipsis | new_axes:
+        if x.shape.rank <= _MOST_SLICED_AXES:
+            raise NotApplicable
         shrunk, starts, stops = marked("shrink_axis"), static(begin), static(end)
         for axis, step in reversed(list(enumerate(static(strides)))):
             start = None if axis in marked("begin") else starts[axis]

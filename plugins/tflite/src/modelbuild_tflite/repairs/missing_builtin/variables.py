@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from modelbuild_tf.toolkit import Expansion
 
-_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
+SLICE_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 
 def _in_place(type_attr: str, change: Callable[..., tf.Tensor]) -> Expansion:
@@ -24,7 +24,7 @@ def _assign_slice(attrs: Any, old: tf.Tensor, begin: Any, end: Any, strides: Any
     """Slicing a tensor of positions tells which elements to replace."""
     shape = tf.shape(old)
     positions = tf.reshape(tf.range(tf.reduce_prod(shape)), shape)
-    chosen = tf.strided_slice(positions, begin, end, strides, **{name: attrs[name].i for name in _MASKS})
+    chosen = tf.strided_slice(positions, begin, end, strides, **{name: attrs[name].i for name in SLICE_MASKS})
     values = tf.reshape(tf.broadcast_to(new, tf.shape(chosen)), [-1])
     flat = tf.tensor_scatter_nd_update(tf.reshape(old, [-1]), tf.reshape(chosen, [-1, 1]), values)
     return tf.reshape(flat, shape)
